@@ -1,0 +1,65 @@
+//! API errors: the kind travels in a header, and the message in the body.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+pub const ERROR_TYPE_HEADER: &str = "x-amzn-errortype";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString)]
+pub enum ErrorKind {
+    #[strum(serialize = "ValidationException")]
+    Validation,
+    #[strum(serialize = "SerializationException")]
+    Serialization,
+    #[strum(serialize = "IncompleteSignatureException")]
+    IncompleteSignature,
+    #[strum(serialize = "MissingAuthenticationTokenException")]
+    MissingAuthentication,
+    #[strum(serialize = "UnrecognizedClientException")]
+    UnrecognizedClient,
+    #[strum(serialize = "InvalidSignatureException")]
+    InvalidSignature,
+    #[strum(serialize = "AccessDeniedException")]
+    AccessDenied,
+    #[strum(serialize = "ResourceNotFoundException")]
+    NotFound,
+    #[strum(serialize = "UnknownOperationException")]
+    UnknownOperation,
+    #[strum(serialize = "ConflictException")]
+    Conflict,
+    #[strum(serialize = "RequestTooLargeException")]
+    TooLarge,
+    #[strum(serialize = "InsufficientCapacityException")]
+    InsufficientCapacity,
+    #[default]
+    #[strum(serialize = "InternalServerException")]
+    Internal,
+}
+
+impl ErrorKind {
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Validation | Self::Serialization | Self::IncompleteSignature => 400,
+            Self::MissingAuthentication
+            | Self::UnrecognizedClient
+            | Self::InvalidSignature
+            | Self::AccessDenied => 403,
+            Self::NotFound | Self::UnknownOperation => 404,
+            Self::Conflict => 409,
+            Self::TooLarge => 413,
+            Self::InsufficientCapacity | Self::Internal => 500,
+        }
+    }
+
+    pub fn because(self, message: impl Into<String>) -> ApiError {
+        ApiError { kind: self, message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{kind}: {message}")]
+pub struct ApiError {
+    #[serde(skip)]
+    pub kind: ErrorKind,
+    pub message: String,
+}

@@ -1,0 +1,105 @@
+//! MicroVMs and their endpoint tokens.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use super::{Empty, Logging};
+use crate::{Endpoint, ImageVersion, MicrovmId, Secret, Timestamp};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunMicrovm {
+    pub image_identifier: String,
+    pub image_version: Option<String>,
+    pub execution_role_arn: Option<String>,
+    pub idle_policy: Option<IdlePolicy>,
+    pub maximum_duration_in_seconds: Option<u32>,
+    pub run_hook_payload: Option<Secret>,
+    pub ingress_network_connectors: Option<Vec<String>>,
+    pub egress_network_connectors: Option<Vec<String>>,
+    pub logging: Option<Logging>,
+    pub kms_key_identifier: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IdlePolicy {
+    pub max_idle_duration_seconds: u32,
+    /// Zero terminates an idle microVM in place of suspending it.
+    pub suspended_duration_seconds: u32,
+    pub auto_resume_enabled: bool,
+}
+
+/// As on AWS there is no failed state, and a microVM that is waking reads `Pending`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum MicrovmState {
+    Pending,
+    Running,
+    Suspending,
+    Suspended,
+    Terminating,
+    Terminated,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Microvm {
+    #[serde(flatten)]
+    pub summary: MicrovmSummary,
+    pub endpoint: Endpoint,
+    pub maximum_duration_in_seconds: u32,
+    pub execution_role_arn: Option<String>,
+    pub idle_policy: Option<IdlePolicy>,
+    pub terminated_at: Option<Timestamp>,
+    pub state_reason: Option<String>,
+    pub ingress_network_connectors: Vec<String>,
+    pub egress_network_connectors: Vec<String>,
+}
+
+/// What a listing says of a microVM.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MicrovmSummary {
+    pub microvm_id: MicrovmId,
+    pub state: MicrovmState,
+    pub image_arn: String,
+    pub image_version: ImageVersion,
+    pub started_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CreateAuthToken {
+    pub expiration_in_minutes: u32,
+    pub allowed_ports: Vec<PortSpecification>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum PortSpecification {
+    Port(u16),
+    Range { start_port: u16, end_port: u16 },
+    AllPorts(Empty),
+}
+
+impl PortSpecification {
+    pub fn range(self) -> RangeInclusive<u16> {
+        match self {
+            Self::Port(port) => port..=port,
+            Self::Range { start_port, end_port } => start_port..=end_port,
+            Self::AllPorts(_) => 1..=u16::MAX,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AuthToken {
+    /// Request headers, by name.
+    pub auth_token: BTreeMap<String, Secret>,
+}

@@ -1,0 +1,34 @@
+//! The bodies of the Lambda MicroVMs API, shared by the server and the client.
+//!
+//! Names and shapes are AWS's. As on AWS, an unset member is written as `null`.
+
+mod arn;
+mod error;
+mod hooks;
+mod image;
+mod microvm;
+
+pub use arn::*;
+pub use error::{ApiError, ERROR_TYPE_HEADER, ErrorKind};
+pub use hooks::{Hook, HookSettings, HookState, Hooks, ImageHooks, MicrovmHooks};
+pub use image::*;
+pub use microvm::*;
+use serde::{Deserialize, Serialize};
+
+/// The path prefix of AWS's operations.
+pub const AWS_PREFIX: &str = "/2025-09-09";
+/// The path prefix of Hearth's own operations.
+pub const HEARTH_PREFIX: &str = "/hearth/v1";
+/// The service name in the signatures of both.
+pub const SIGNING_NAME: &str = "lambda";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next_token: Option<String>,
+}
+
+/// `{}`: the answer of an operation with nothing to say, and a union member with no value.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Empty {}

@@ -1,0 +1,93 @@
+//! What the host can ask of guest-init.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::User;
+
+pub trait Call: Serialize + DeserializeOwned {
+    const PATH: &'static str;
+    type Reply: Serialize + DeserializeOwned;
+}
+
+macro_rules! calls {
+    ($($path:literal: $call:ident -> $reply:ty,)*) => {$(
+        impl Call for $call {
+            const PATH: &'static str = $path;
+            type Reply = $reply;
+        }
+    )*};
+}
+
+calls! {
+    "/start": Start -> (),
+    "/settle": Settle -> (),
+    "/wait": Wait -> ExitCode,
+    "/tail": Tail -> String,
+    "/freeze": Freeze -> (),
+    "/thaw": Thaw -> (),
+}
+
+/// Starts the guest's main process. When that ends, so do all the others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub process: Process,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    App,
+    /// What it writes becomes a layer, so guest-init itself must write nothing.
+    BuildStep,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub workdir: String,
+    pub user: User,
+}
+
+/// Returns once the app listens on a TCP port or goes quiet, after ten seconds at most.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settle;
+
+/// Returns when the main process has ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wait;
+
+/// As a shell gives it: 128 plus the number for death by a signal.
+pub type ExitCode = i32;
+
+/// The end of the main process's output.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tail;
+
+/// Stops every process but guest-init, ahead of a snapshot. On success guest-init hangs up, perhaps
+/// before its reply, and dials again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Freeze {
+    /// Also write the page cache back, so that the snapshot's clones need not each do it.
+    pub flush: bool,
+}
+
+/// Sets the clock, the entropy and the identity, and only then lets processes run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Thaw {
+    pub now: SystemTime,
+    pub entropy: [u8; 32],
+    /// `None` keeps the one that the guest has.
+    pub identity: Option<Identity>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Identity {
+    pub hostname: String,
+    pub machine_id: String,
+    pub boot_id: String,
+}

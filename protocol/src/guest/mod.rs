@@ -1,0 +1,38 @@
+//! The channel between an agent and guest-init: one HTTP/2 connection, one [`Stream`] per job.
+//!
+//! The guest dials and the host is the HTTP/2 client. A frozen guest waits on a new connection, on
+//! which the host says nothing. The snapshot resets that one, so the first thing that a restored
+//! guest does is to dial again. Were the host to dial, it would race that reset on Firecracker and
+//! lose about one connection in eight. This way round the guest also has no listening port to
+//! protect, and the host listens only while the app is frozen.
+//!
+//! | Path | The stream carries |
+//! |---|---|
+//! | [`Call::PATH`] | the call as JSON, then its `Result<Reply, String>` as JSON |
+//! | [`PORT_PREFIX`] and a number | a TCP connection to that port on the guest's loopback |
+//! | [`CHANGES_PATH`] | a tar archive of what was written over the image, in overlayfs's form |
+
+mod boot;
+mod calls;
+mod stream;
+mod user;
+
+pub use boot::*;
+pub use calls::*;
+pub use stream::Stream;
+pub use user::{UnknownUser, User};
+
+pub const PORT_PREFIX: &str = "/ports/";
+pub const CHANGES_PATH: &str = "/changes";
+/// The PAX key of an extended attribute in that archive is this plus its name.
+pub const PAX_XATTR_PREFIX: &str = "SCHILY.xattr.";
+/// The attribute with which overlayfs marks a folder that hides the ones below it.
+pub const OPAQUE_XATTR: &str = "trusted.overlay.opaque";
+
+/// What one stream may have in flight. The connection's own window is left wide open, so that a
+/// stalled stream never holds up another.
+pub const STREAM_WINDOW: u32 = 512 << 10;
+pub const CONNECTION_WINDOW: u32 = 1 << 30;
+pub const MAX_FRAME: u32 = 64 << 10;
+/// The most JSON that either side reads for one call.
+pub const MAX_MESSAGE: u64 = 4 << 20;

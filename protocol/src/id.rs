@@ -1,0 +1,166 @@
+//! Identifiers. Parsing admits only text that is safe in a path, a URL and a terminal.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::str::FromStr;
+
+use uuid::Uuid;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct InvalidId {
+    text: String,
+    expected: &'static str,
+}
+
+/// Gives an identifier its one text form, for `Display`, `FromStr` and serde alike.
+macro_rules! text_form {
+    ($name:ident, $expected:literal, parse: $parse:expr, show: |$this:ident, $f:ident| $show:expr) => {
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                let parse: fn(&str) -> Option<Self> = $parse;
+                parse(text).ok_or_else(|| InvalidId { text: text.to_owned(), expected: $expected })
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, $f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let $this = self;
+                $show
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+/// A tenant: twelve digits, as on AWS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AccountId(u64);
+
+impl AccountId {
+    pub fn random() -> Self {
+        Self(Uuid::new_v4().as_u64_pair().1 % 1_000_000_000_000)
+    }
+}
+
+text_form!(AccountId, "an account ID of 12 digits",
+    parse: |text| {
+        let digits = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
+        text.parse().ok().filter(|_| digits).map(Self)
+    },
+    show: |id, f| write!(f, "{:012}", id.0)
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MicrovmId(Uuid);
+
+impl MicrovmId {
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+}
+
+text_form!(MicrovmId, "a microVM ID (microvm-<uuid>)",
+    parse: |text| text.strip_prefix("microvm-")?.parse().ok().map(Self),
+    show: |id, f| write!(f, "microvm-{}", id.0)
+);
+
+/// One build of one image version, and so also the snapshot that it leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BuildId(Uuid);
+
+impl BuildId {
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+}
+
+text_form!(BuildId, "a build ID",
+    parse: |text| text.parse().ok().map(Self),
+    show: |id, f| id.0.fmt(f)
+);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ImageName(String);
+
+text_form!(ImageName, "an image name (1 to 64 letters, digits, '-' and '_')",
+    parse: |text| {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        ((1..=64).contains(&text.len()) && text.bytes().all(allowed)).then(|| Self(text.to_owned()))
+    },
+    show: |name, f| f.write_str(&name.0)
+);
+
+/// `1.0`, `2.0` and so on: only the first number ever changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ImageVersion(pub u32);
+
+text_form!(ImageVersion, "an image version such as 1.0",
+    parse: |text| text.strip_suffix(".0")?.parse().ok().map(Self),
+    show: |version, f| write!(f, "{}.0", version.0)
+);
+
+/// Where clients reach a microVM: a bare host, with a port only if that is not 443.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Endpoint(pub SocketAddrV4);
+
+impl Endpoint {
+    pub const DEFAULT_PORT: u16 = 443;
+
+    /// An address in 127.0.0.0/8, clear of the 127.0.0.0/16 that other software favours.
+    pub fn random_loopback(port: u16) -> Self {
+        let [x, y, z, ..] = Uuid::new_v4().into_bytes();
+        Self(SocketAddrV4::new(Ipv4Addr::new(127, 1 + x % 254, y, 1 + z % 254), port))
+    }
+}
+
+text_form!(Endpoint, "an endpoint",
+    parse: |text| {
+        let bare = text.parse().map(|address| SocketAddrV4::new(address, Self::DEFAULT_PORT));
+        bare.or_else(|_| text.parse()).ok().map(Self)
+    },
+    show: |endpoint, f| match endpoint.0.port() {
+        Self::DEFAULT_PORT => endpoint.0.ip().fmt(f),
+        _ => endpoint.0.fmt(f),
+    }
+);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_read_back_what_they_print() {
+        let (microvm, account) = (MicrovmId::random(), AccountId::random());
+        assert_eq!(microvm.to_string().parse::<MicrovmId>().unwrap(), microvm);
+        assert_eq!(account.to_string().parse::<AccountId>().unwrap(), account);
+        assert_eq!("12.0".parse::<ImageVersion>().unwrap(), ImageVersion(12));
+    }
+
+    #[test]
+    fn an_endpoint_names_its_port_only_when_that_is_not_443() {
+        for text in ["127.3.4.5", "127.3.4.5:8443"] {
+            assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn an_image_name_cannot_be_a_path() {
+        for text in ["", "..", "a/b", "a b", &"x".repeat(65)] {
+            assert!(text.parse::<ImageName>().is_err(), "{text:?}");
+        }
+    }
+}

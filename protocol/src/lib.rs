@@ -1,0 +1,20 @@
+//! The types that cross a boundary between the parts of Hearth.
+//!
+//! | Module | Between |
+//! |---|---|
+//! | [`api`] | clients and the control plane |
+//! | [`host`] | the control plane and an agent |
+//! | [`guest`] | an agent and guest-init |
+//! | [`token`] | the control plane, which mints them, and the proxy, which checks them |
+
+pub mod api;
+pub mod guest;
+pub mod host;
+mod id;
+mod secret;
+mod timestamp;
+pub mod token;
+
+pub use id::{AccountId, BuildId, Endpoint, ImageName, ImageVersion, InvalidId, MicrovmId};
+pub use secret::Secret;
+pub use timestamp::Timestamp;

@@ -1,0 +1,56 @@
+//! Wall-clock time, to the millisecond.
+
+use std::ops::Add;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+/// Serializes as AWS writes it: seconds since the epoch, with a fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub struct Timestamp(i64);
+
+impl Timestamp {
+    pub fn now() -> Self {
+        Self(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64)
+    }
+
+    pub fn from_millis(millis: i64) -> Self {
+        Self(millis)
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0
+    }
+
+    /// How long until this moment; zero once it has passed.
+    pub fn remaining(self) -> Duration {
+        SystemTime::from(self).duration_since(SystemTime::now()).unwrap_or_default()
+    }
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl From<f64> for Timestamp {
+    fn from(seconds: f64) -> Self {
+        Self((seconds * 1000.0).round() as i64)
+    }
+}
+
+impl From<Timestamp> for f64 {
+    fn from(timestamp: Timestamp) -> Self {
+        timestamp.0 as f64 / 1000.0
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(timestamp: Timestamp) -> Self {
+        UNIX_EPOCH + Duration::from_millis(timestamp.0.try_into().unwrap_or_default())
+    }
+}
