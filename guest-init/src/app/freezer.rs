@@ -1,0 +1,100 @@
+//! Holds the app still from before a snapshot until the restored guest is fit for it to run in.
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::mount::MountFlags;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::processes::{self, State};
+use crate::boot::mount;
+
+const POLL: Duration = Duration::from_millis(1);
+/// A process that has not stopped by then is stuck in the kernel, and will stop on its way out.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) enum Freezer {
+    /// The kernel's own, which the app cannot notice.
+    Cgroup { procs: File, freeze: File, events: File },
+    /// gVisor has no cgroup freezer. Holds the processes that we stopped, and so are to continue.
+    Signals(RefCell<Vec<Pid>>),
+}
+
+impl Freezer {
+    pub(crate) fn cgroup(stage: &Path) -> Result<Self> {
+        let root = stage.join("cgroup");
+        mount("cgroup2", "cgroup2", &root, MountFlags::empty(), "")?;
+        let app = root.join("app");
+        fs::create_dir(&app)?;
+        let control = |name| File::options().write(true).open(app.join(name));
+        Ok(Self::Cgroup {
+            procs: control("cgroup.procs")?,
+            freeze: control("cgroup.freeze")?,
+            events: File::open(app.join("cgroup.events"))?,
+        })
+    }
+
+    pub(crate) fn signals() -> Self {
+        Self::Signals(RefCell::default())
+    }
+
+    /// The file to which a new process must write `0` to come under this freezer, if any.
+    pub(super) fn membership(&self) -> io::Result<Option<File>> {
+        match self {
+            Self::Cgroup { procs, .. } => procs.try_clone().map(Some),
+            Self::Signals(_) => Ok(None),
+        }
+    }
+
+    pub(crate) async fn freeze(&self) -> io::Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        match self {
+            Self::Cgroup { freeze, events, .. } => {
+                freeze.write_all_at(b"1", 0)?;
+                while !is_frozen(events)? && Instant::now() < deadline {
+                    tokio::time::sleep(POLL).await;
+                }
+            }
+            Self::Signals(ours) => {
+                // A job that its own shell stopped must stay stopped after the thaw.
+                let theirs = pids(|state| state == State::Stopped)?;
+                let is_live = |state| matches!(state, State::Busy | State::Asleep);
+                while !pids(is_live)?.is_empty() && Instant::now() < deadline {
+                    processes::signal_all(libc::SIGSTOP);
+                    tokio::time::sleep(POLL).await;
+                }
+                let all = pids(|_| true)?;
+                ours.borrow_mut().extend(all.into_iter().filter(|pid| !theirs.contains(pid)));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn thaw(&self) -> io::Result<()> {
+        match self {
+            Self::Cgroup { freeze, .. } => freeze.write_all_at(b"0", 0),
+            Self::Signals(ours) => {
+                // Youngest first, so that a shell does not find its children stopped.
+                for pid in ours.take().into_iter().rev() {
+                    let _ = kill_process(pid, Signal::CONT);
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+fn is_frozen(events: &File) -> io::Result<bool> {
+    let mut text = [0; 64];
+    let length = events.read_at(&mut text, 0)?;
+    Ok(String::from_utf8_lossy(&text[..length]).contains("frozen 1"))
+}
+
+fn pids(wanted: impl Fn(State) -> bool) -> io::Result<Vec<Pid>> {
+    Ok(processes::list()?.into_iter().filter(|it| wanted(it.state)).map(|it| it.pid).collect())
+}

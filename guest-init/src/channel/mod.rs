@@ -1,0 +1,83 @@
+//! Dials the host and serves its streams; after each freeze and each snapshot, dials again.
+
+mod streams;
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hearth_protocol::guest::{
+    CHANNEL_PORT, CONNECTION_WINDOW, GATEWAY_ADDRESS, MAX_FRAME, STREAM_WINDOW,
+};
+use socket2::{SockAddr, Socket, Type};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+
+use crate::boot::Platform;
+use crate::guest::Guest;
+
+const FIRST_RETRY: Duration = Duration::from_millis(1);
+const LAST_RETRY: Duration = Duration::from_secs(1);
+
+pub(crate) async fn serve_forever(guest: Rc<Guest>) -> ! {
+    let mut retry = FIRST_RETRY;
+    loop {
+        let Ok(link) = dial(&guest.platform) else {
+            tokio::time::sleep(retry).await;
+            retry = LAST_RETRY.min(retry * 2);
+            continue;
+        };
+        retry = FIRST_RETRY;
+        // Every snapshot finds guest-init in this call, and ends it by resetting the link. It
+        // blocks because epoll would miss that: on Firecracker a reset is no read event, and
+        // gVisor can lose an event that arises during a checkpoint.
+        if let Ok(1) = link.peek(&mut [MaybeUninit::uninit()]) {
+            let _ = serve(link, &guest).await;
+        }
+    }
+}
+
+fn dial(platform: &Platform) -> io::Result<Socket> {
+    let host = match platform {
+        Platform::Firecracker(_) => SockAddr::vsock(libc::VMADDR_CID_HOST, CHANNEL_PORT.into()),
+        Platform::Gvisor => SocketAddr::from((GATEWAY_ADDRESS, CHANNEL_PORT)).into(),
+    };
+    let link = Socket::new(host.domain(), Type::STREAM, None)?;
+    if host.is_ipv4() {
+        link.set_tcp_nodelay(true)?;
+    }
+    link.connect(&host)?;
+    Ok(link)
+}
+
+async fn serve(link: Socket, guest: &Rc<Guest>) -> io::Result<()> {
+    link.set_nonblocking(true)?;
+    // For reading and writing, tokio's type serves a vsock just as well.
+    let link = TcpStream::from_std(link.into())?;
+    let mut connection = h2::server::Builder::new()
+        .initial_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_frame_size(MAX_FRAME)
+        // These two limits guard a server against its clients, and ours is the host.
+        .max_pending_accept_reset_streams(usize::MAX)
+        .max_local_error_reset_streams(None)
+        .handshake(link)
+        .await
+        .map_err(io::Error::other)?;
+    let mut tasks = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = connection.accept() => {
+                let Some(Ok((request, respond))) = accepted else { break };
+                tasks.spawn_local(streams::serve(Rc::clone(guest), request, respond));
+            }
+            Some(_) = tasks.join_next() => {}
+            () = guest.frozen.notified() => break,
+        }
+    }
+    // This closes the app's side of every tunnel.
+    tasks.shutdown().await;
+    Ok(())
+}

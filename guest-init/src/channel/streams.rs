@@ -1,0 +1,94 @@
+//! Serves one stream: a call, a tunnel to a port, or the export of changes.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use h2::RecvStream;
+use h2::server::SendResponse;
+use hearth_protocol::guest::{
+    CHANGES_PATH, Call, Freeze, GUEST_ADDRESS, MAX_FRAME, MAX_MESSAGE, PORT_PREFIX, Settle, Start,
+    Stream, Tail, Thaw, Wait,
+};
+use http::{Request, Response, StatusCode};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tokio_util::io::SyncIoBridge;
+
+use crate::guest::Guest;
+
+/// Where an app may be listening, likeliest first.
+const LOCAL_ADDRESSES: [IpAddr; 3] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST), IpAddr::V4(GUEST_ADDRESS)];
+
+/// An error resets the stream, which is all that the host needs to know.
+pub(super) async fn serve(
+    guest: Rc<Guest>,
+    request: Request<RecvStream>,
+    mut respond: SendResponse<Bytes>,
+) -> Result<()> {
+    let (head, body) = request.into_parts();
+    let path = head.uri.path();
+    let mut app = None;
+    if let Some(port) = path.strip_prefix(PORT_PREFIX) {
+        app = connect(&guest, port.parse()?).await.ok();
+        if app.is_none() {
+            let refusal = Response::builder().status(StatusCode::BAD_GATEWAY).body(())?;
+            respond.send_response(refusal, true)?;
+            return Ok(());
+        }
+    }
+    let mut stream = Stream::accepted(respond.send_response(Response::new(()), false)?, body);
+
+    if let Some(mut app) = app {
+        let size = MAX_FRAME as usize;
+        tokio::io::copy_bidirectional_with_sizes(&mut stream, &mut app, size, size).await?;
+        return Ok(());
+    }
+    match path {
+        Start::PATH => answer(stream, async |call: Start| guest.start(call)).await,
+        Settle::PATH => answer(stream, async |Settle| guest.settle().await).await,
+        Wait::PATH => answer(stream, async |Wait| guest.wait().await).await,
+        Tail::PATH => answer(stream, async |Tail| guest.tail()).await,
+        Freeze::PATH => answer(stream, async |call: Freeze| guest.freeze(call).await).await,
+        Thaw::PATH => answer(stream, async |call: Thaw| guest.thaw(call)).await,
+        CHANGES_PATH => export_changes(&guest, stream).await,
+        _ => bail!("{path} is unknown"),
+    }
+}
+
+async fn answer<C: Call>(
+    mut stream: Stream,
+    handle: impl AsyncFnOnce(C) -> Result<C::Reply>,
+) -> Result<()> {
+    let mut call = Vec::new();
+    (&mut stream).take(MAX_MESSAGE).read_to_end(&mut call).await?;
+    let reply = handle(serde_json::from_slice(&call)?).await.map_err(|error| format!("{error:#}"));
+    Ok(stream.finish(serde_json::to_vec(&reply)?)?)
+}
+
+async fn connect(guest: &Guest, port: u16) -> io::Result<TcpStream> {
+    let addresses = LOCAL_ADDRESSES.map(|address| SocketAddr::new(address, port));
+    loop {
+        match TcpStream::connect(&addresses[..]).await {
+            Ok(app) => return app.set_nodelay(true).map(|()| app),
+            Err(_) if guest.app_may_yet_listen() => {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+async fn export_changes(guest: &Guest, stream: Stream) -> Result<()> {
+    let mut out = SyncIoBridge::new(stream);
+    let changes = guest.changes.enter()?;
+    let export = move || {
+        changes.archive(&mut out).inspect_err(|error| eprintln!("{error:#}"))?;
+        Ok(out.shutdown()?)
+    };
+    tokio::task::spawn_blocking(export).await?
+}

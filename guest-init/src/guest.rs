@@ -1,0 +1,96 @@
+//! The guest's state, and what each of the host's calls does to it.
+
+use std::cell::{Cell, OnceCell};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use hearth_protocol::guest::{ExitCode, Freeze, Role, Start, Thaw};
+use tokio::sync::Notify;
+
+use crate::app::{self, App, Freezer};
+use crate::boot::{Booted, Platform};
+use crate::changes::Changes;
+use crate::identity::IdentityFiles;
+
+/// How long connections wait for an app that was snapshotted before it listened.
+const LISTEN_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Guest {
+    pub(crate) platform: Platform,
+    pub(crate) changes: Changes,
+    /// Told when a freeze is complete.
+    pub(crate) frozen: Notify,
+    identity: IdentityFiles,
+    freezer: Freezer,
+    app: OnceCell<App>,
+    settled_without_listening: Cell<bool>,
+    launched_at: Cell<Instant>,
+}
+
+impl Guest {
+    pub(crate) fn new(Booted { platform, changes, identity, freezer }: Booted) -> Self {
+        Self {
+            platform,
+            changes,
+            frozen: Notify::new(),
+            identity,
+            freezer,
+            app: OnceCell::new(),
+            settled_without_listening: Cell::new(false),
+            launched_at: Cell::new(Instant::now()),
+        }
+    }
+
+    pub(crate) fn start(&self, Start { process, role }: Start) -> Result<()> {
+        ensure!(self.app.get().is_none(), "the main process has been started already");
+        if role == Role::App {
+            self.identity.cover_machine_id()?;
+        }
+        let app = App::start(process, &self.freezer)?;
+        self.app.get_or_init(|| app);
+        Ok(())
+    }
+
+    pub(crate) async fn settle(&self) -> Result<()> {
+        self.settled_without_listening.set(!app::settle().await?);
+        Ok(())
+    }
+
+    /// Whether a refused connection is worth trying again.
+    pub(crate) fn app_may_yet_listen(&self) -> bool {
+        self.settled_without_listening.get() && self.launched_at.get().elapsed() < LISTEN_PATIENCE
+    }
+
+    pub(crate) async fn wait(&self) -> Result<ExitCode> {
+        self.app()?.wait().await
+    }
+
+    pub(crate) fn tail(&self) -> Result<String> {
+        Ok(self.app()?.tail())
+    }
+
+    pub(crate) async fn freeze(&self, Freeze { flush }: Freeze) -> Result<()> {
+        self.freezer.freeze().await.context("freezing the app")?;
+        if flush {
+            rustix::fs::sync();
+        }
+        self.frozen.notify_one();
+        Ok(())
+    }
+
+    pub(crate) fn thaw(&self, Thaw { now, entropy, identity }: Thaw) -> Result<()> {
+        if let Platform::Firecracker(kernel) = &self.platform {
+            kernel.set_clock(now).context("setting the clock")?;
+            kernel.reseed(entropy).context("reseeding the kernel")?;
+        }
+        if let Some(identity) = identity {
+            self.identity.assume(&identity).context("taking on an identity")?;
+            self.launched_at.set(Instant::now());
+        }
+        self.freezer.thaw().context("thawing the app")
+    }
+
+    fn app(&self) -> Result<&App> {
+        self.app.get().context("the main process has not been started")
+    }
+}

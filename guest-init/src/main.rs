@@ -1,0 +1,28 @@
+//! The first process of every guest, on both engines.
+//!
+//! It assembles the root filesystem, starts the app, reaps orphans and serves the channel to the
+//! host. It is one static file and asks nothing of the image, not even a shell.
+
+mod app;
+mod boot;
+mod changes;
+mod channel;
+mod guest;
+mod identity;
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use tokio::task::LocalSet;
+
+use crate::guest::Guest;
+
+/// An error here ends the guest, and reaches the host on the console.
+fn main() -> Result<()> {
+    let booted = boot::boot()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    LocalSet::new().block_on(&runtime, async {
+        let guest = Rc::new(Guest::new(booted));
+        channel::serve_forever(guest).await
+    })
+}
