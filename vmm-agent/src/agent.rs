@@ -1,0 +1,185 @@
+//! The agent: wires one host's parts together, and takes the control plane's orders.
+
+use std::fs::File;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use hearth_protocol::BuildId;
+use hearth_protocol::host::{Event, Host, Order, Refusal, Sequence};
+use hearth_protocol::token::TokenKey;
+use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::blocking::blocking;
+use crate::capacity::Capacity;
+use crate::cell::Cells;
+use crate::journal::Journal;
+use crate::lifecycle::{self, Instances, SavedStates};
+use crate::network::Network;
+use crate::pool::Pool;
+use crate::proxy::{Authority, Proxy};
+use crate::template::{Template, Templates};
+use crate::{AgentConfig, EngineKind, Runtime, build};
+
+pub struct AgentSetup {
+    /// An absolute path that only this agent uses, and only root can enter.
+    pub dir: PathBuf,
+    pub config: AgentConfig,
+    /// From [`listen_for_endpoints`](crate::listen_for_endpoints).
+    pub listener: TcpListener,
+    pub engine: EngineKind,
+    pub runtime: Runtime,
+    /// The program itself.
+    pub guest_init: &'static [u8],
+    pub token_key: TokenKey,
+    /// Where build orders' zips are.
+    pub artifacts: Arc<dyn ObjectStore>,
+}
+
+/// What the tasks of builds and microVMs share.
+pub(crate) struct Services {
+    pub(crate) engine: EngineKind,
+    pub(crate) pool: Pool,
+    pub(crate) capacity: Capacity,
+    pub(crate) templates: Templates,
+    pub(crate) saved: SavedStates,
+    pub(crate) instances: Instances,
+    pub(crate) journal: Journal,
+    pub(crate) build_turns: Semaphore,
+    /// Each of these winds up by itself once `stopping` is cancelled.
+    pub(crate) tasks: TaskTracker,
+    pub(crate) stopping: CancellationToken,
+}
+
+pub struct Agent {
+    services: Arc<Services>,
+    artifacts: Arc<dyn ObjectStore>,
+    authority_certificate: String,
+}
+
+impl Agent {
+    /// Clears away what a crash left, and takes on the microVMs that are suspended on disk.
+    pub async fn start(setup: AgentSetup) -> Result<Self> {
+        let AgentSetup { dir, config, listener, engine, runtime, guest_init, token_key, artifacts } =
+            setup;
+        let network = Network::start(config.link_range, engine.attachment()).await?;
+        let (services, authority, suspended) = blocking(move || {
+            fs_err::create_dir_all(&dir)?;
+            let authority = Authority::open(&dir.join("authority.json"))?;
+            let templates = Templates::open(&dir, runtime.bases())?;
+            let driver = engine.start(&runtime, &dir.join("engine"), guest_init)?;
+            let cells = Cells::open(dir.join("cells"))?;
+            let (saved, suspended) = SavedStates::open(dir.join("microvms"))?;
+            let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
+            let services = Services {
+                engine,
+                pool: Pool::new(driver, network, cells),
+                capacity: Capacity::new(&config),
+                templates,
+                saved,
+                instances: Instances::default(),
+                journal: Journal::default(),
+                build_turns: Semaphore::new(cpus.max(2)),
+                tasks: TaskTracker::new(),
+                stopping: CancellationToken::new(),
+            };
+            Ok((Arc::new(services), authority, suspended))
+        })
+        .await?;
+
+        let agent =
+            Self { services, artifacts, authority_certificate: authority.certificate().into() };
+        let services = &agent.services;
+        let microvms = suspended.iter().map(|manifest| manifest.spec.placement).collect();
+        services.journal.record(Event::Inventory { microvms, builds: services.templates.builds() });
+        for manifest in &suspended {
+            lifecycle::adopt(services, agent.template(manifest.spec.build)?, manifest);
+        }
+
+        let proxy = Arc::new(Proxy { services: Arc::clone(services), authority, token_key });
+        let shared = Arc::clone(services);
+        services.tasks.spawn(services.stopping.clone().run_until_cancelled_owned(async move {
+            let Services { pool, capacity, .. } = &*shared;
+            tokio::join!(
+                proxy.serve(listener),
+                pool.keep_stocked(capacity),
+                capacity.keep_measuring()
+            );
+        }));
+        Ok(agent)
+    }
+
+    /// The certificate, in PEM, that clients of the endpoints must trust.
+    pub fn authority_certificate(&self) -> &str {
+        &self.authority_certificate
+    }
+
+    /// Suspends every microVM to disk, and returns when no guest is left on the host.
+    pub async fn stop(&self) -> Result<()> {
+        self.services.stopping.cancel();
+        self.services.tasks.close();
+        self.services.tasks.wait().await;
+        self.services.pool.close().await
+    }
+
+    /// Returns when the control plane has heard every event so far.
+    pub async fn heard(&self) {
+        self.services.journal.drained().await;
+    }
+
+    fn template(&self, build: BuildId) -> Result<Arc<Template>, Refusal> {
+        let missing = || Refusal::Failed(format!("the snapshot of build {build} is missing"));
+        self.services.templates.get(build).ok_or_else(missing)
+    }
+
+    /// Once it is open, a new upload under the same key no longer matters to the build.
+    async fn open_artifact(&self, location: &str) -> Result<File> {
+        match self
+            .artifacts
+            .get(&location.into())
+            .await
+            .context("opening the code artifact")?
+            .payload
+        {
+            GetResultPayload::File(file, _) => Ok(file),
+            GetResultPayload::Stream(_) => bail!("the code artifact is not on this host"),
+        }
+    }
+}
+
+#[async_trait]
+impl Host for Agent {
+    async fn submit(&self, order: Order) -> Result<Sequence, Refusal> {
+        let services = &self.services;
+        if services.stopping.is_cancelled() {
+            return Err(Refusal::NoCapacity("The server is stopping.".into()));
+        }
+        match order {
+            Order::Build(order) => {
+                let zip = self.open_artifact(&order.artifact).await;
+                let zip = zip.map_err(|error| Refusal::Failed(format!("{error:#}")))?;
+                services.tasks.spawn(build::run(Arc::clone(services), order, zip));
+            }
+            Order::Launch { spec, run_hook_payload } => {
+                services.capacity.admit()?;
+                lifecycle::launch(services, self.template(spec.build)?, spec, run_hook_payload);
+            }
+            Order::Change { placement, change } => {
+                let instance = services.instances.read().get(&placement.microvm).cloned();
+                let instance = instance.filter(|instance| instance.spec.placement == placement);
+                instance.ok_or(Refusal::Ended)?.change(change)?;
+            }
+        }
+        Ok(services.journal.last())
+    }
+
+    async fn events(&self, acknowledged: Sequence) -> Vec<(Sequence, Event)> {
+        self.services.journal.after(acknowledged).await
+    }
+}

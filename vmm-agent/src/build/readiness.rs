@@ -1,0 +1,100 @@
+//! Waits until an app is fit to be snapshotted, or fit for use after its trial restore.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use hearth_protocol::api::HookSettings;
+use hearth_protocol::guest::{Settle, Tail, Wait};
+use http::StatusCode;
+use tokio::time::timeout;
+
+use super::Failure;
+use crate::guest::{Channel, HookError};
+
+/// For calls that guest-init answers within ten seconds, unless the guest has hung.
+const CALL_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) async fn wait(channel: &Channel, hook: Option<HookSettings>) -> Result<(), Failure> {
+    let ready = async {
+        match hook {
+            Some(hook) => Ok(poll(channel, hook).await),
+            None => anyhow::Ok(Ok(timeout(CALL_PATIENCE, channel.call(Settle)).await??)),
+        }
+    };
+    let sentence = tokio::select! {
+        biased;
+        code = channel.call(Wait) => {
+            format!("Container Stopped with Exit Code: {}", code.context("watching the app")?)
+        }
+        ready = ready => match ready.context("waiting for the app")? {
+            Ok(()) => return Ok(()),
+            Err(sentence) => sentence,
+        },
+    };
+    Err(Failure::App(match tail(channel).await {
+        output if output.is_empty() => sentence,
+        output => format!("{sentence}\nThe app's output ends:\n{output}"),
+    }))
+}
+
+/// The end of the main process's output, as far as it can be had.
+pub(super) async fn tail(channel: &Channel) -> String {
+    /// More than guest-init keeps.
+    const MOST_CHARACTERS: usize = 8192;
+    let tail = timeout(CALL_PATIENCE, channel.call(Tail)).await;
+    tail.ok()
+        .and_then(Result::ok)
+        .unwrap_or_default()
+        .trim_end()
+        .chars()
+        .take(MOST_CHARACTERS)
+        .collect()
+}
+
+/// Asks until the hook says yes. A failure is given in AWS's words.
+async fn poll(channel: &Channel, settings: HookSettings) -> Result<(), String> {
+    let (hook, started) = (settings.hook, Instant::now());
+    let ask = async {
+        loop {
+            match channel.call_hook(settings, None).await {
+                Ok(()) => return Ok(()),
+                Err(HookError::Status(status)) if status != StatusCode::SERVICE_UNAVAILABLE => {
+                    let kind = match status.as_u16() {
+                        400..500 => "a client error (HTTP 4xx)".into(),
+                        500..600 => "a server error (HTTP 5xx)".into(),
+                        other => format!("an unexpected (HTTP {other})"),
+                    };
+                    return Err(format!(
+                        "{hook} hook check failed: the application returned {kind} response"
+                    ));
+                }
+                // Asking takes CPU from the app, so ask less often the longer it needs.
+                Err(_) => {
+                    let pause = Duration::from_millis(3) + started.elapsed() / 20;
+                    tokio::time::sleep(pause.min(Duration::from_millis(500))).await;
+                }
+            }
+        }
+    };
+    timeout(settings.timeout, ask).await.unwrap_or_else(|_| {
+        Err(format!("{hook} hook invocation timed out after {}", iso_8601(settings.timeout)))
+    })
+}
+
+fn iso_8601(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    let parts = [(seconds / 3600, 'H'), (seconds / 60 % 60, 'M'), (seconds % 60, 'S')];
+    let parts = parts.into_iter().filter(|&(count, _)| count > 0);
+    parts.fold("PT".into(), |text, (count, unit)| format!("{text}{count}{unit}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn timeouts_are_written_as_aws_writes_them() {
+        let written = [300, 90, 3600].map(|seconds| iso_8601(Duration::from_secs(seconds)));
+        assert_eq!(written, ["PT5M", "PT1M30S", "PT1H"]);
+    }
+}

@@ -1,0 +1,58 @@
+//! File operations that hold through a power cut once they return. All of them block.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use fs_err as fs;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Replaces the file whole, or not at all. Only its owner can read it.
+pub fn write(path: &Path, content: &[u8]) -> Result<()> {
+    let dir = parent(path);
+    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(sync(dir)?)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, &serde_json::to_vec_pretty(value)?)
+}
+
+/// `None` if there is no such file.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => serde_json::from_slice(&read?).with_context(|| format!("{path:?} is damaged")),
+    }
+}
+
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)?;
+    sync(parent(path))
+}
+
+/// Removes a folder, if it is there. Not synced: every start sweeps up what is left of one.
+pub(crate) fn clear(dir: &Path) -> io::Result<()> {
+    if dir.exists() { fs::remove_dir_all(dir) } else { Ok(()) }
+}
+
+/// Syncs the files in a folder, the folder, and its entry in its parent.
+pub(crate) fn sync_dir(dir: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        sync(&entry?.path())?;
+    }
+    sync(dir)?;
+    sync(parent(dir))
+}
+
+pub(crate) fn sync(path: &Path) -> io::Result<()> {
+    fs::File::open(path)?.sync_all()
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}

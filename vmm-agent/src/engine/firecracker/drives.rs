@@ -1,0 +1,114 @@
+//! Block devices for a guest: its image's layers as read-only EROFS, and a blank ext4 disk.
+//!
+//! Each layer is packed once and is its own drive, so an edit never repacks the base.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use fs_err as fs;
+use hearth_images::Layer;
+use tempfile::{NamedTempFile, TempDir};
+
+use super::jail;
+use crate::blocking::blocking;
+use crate::engine::mounts::with_private_mounts;
+use crate::{durable, program};
+
+/// x86 has interrupts for 17 devices, and a guest has others besides these.
+const MOST_DRIVES: usize = 10;
+
+pub(super) struct Drive {
+    pub(super) file: PathBuf,
+    /// The folders in it that are layers, bottom first.
+    pub(super) layers: Vec<String>,
+}
+
+pub(super) struct Drives {
+    dir: PathBuf,
+}
+
+impl Drives {
+    pub(super) fn new(dir: &Path) -> Self {
+        Self { dir: dir.to_owned() }
+    }
+
+    /// The drives that hold `layers`. If those are too many, the ones above the base share.
+    pub(super) async fn of(&self, layers: &[Layer]) -> Result<Vec<Drive>> {
+        let (base, rest) = layers.split_at(1);
+        let per_drive = rest.len().div_ceil(MOST_DRIVES - 1).max(1);
+        let mut drives = Vec::new();
+        for group in [base].into_iter().chain(rest.chunks(per_drive)) {
+            drives.push(match group {
+                [layer] => self.alone(layer.clone()).await?,
+                _ => self.together(group.to_vec()).await?,
+            });
+        }
+        Ok(drives)
+    }
+
+    pub(super) async fn blank_disk(&self, gib: u32) -> Result<PathBuf> {
+        let file = self.dir.join(format!("blank-{gib}.ext4"));
+        blocking(move || {
+            make_once(file, |draft| {
+                // Nothing is zeroed or set aside, so a copy has a few hundred KiB of data.
+                let mut mke2fs = Command::new("mke2fs");
+                mke2fs.args(["-qF", "-t", "ext4", "-b", "4096", "-m", "0"]);
+                mke2fs.args(["-O", "sparse_super2,^resize_inode"]);
+                mke2fs.args(["-E", "lazy_itable_init,lazy_journal_init,num_backup_sb=0"]);
+                program::run(mke2fs.arg(draft).arg(format!("{gib}G")))
+            })
+        })
+        .await
+    }
+
+    async fn alone(&self, layer: Layer) -> Result<Drive> {
+        let file = self.dir.join(format!("{}.erofs", layer.id()));
+        let import = move |draft: &Path| {
+            fs::remove_file(draft)?;
+            jail::import(&pack(&layer)?, draft)
+        };
+        Ok(Drive { file: blocking(|| make_once(file, import)).await?, layers: vec![".".into()] })
+    }
+
+    async fn together(&self, group: Vec<Layer>) -> Result<Drive> {
+        let ids: String = group.iter().map(|layer| layer.id().to_string()).collect();
+        let file = self.dir.join(format!("{}.erofs", blake3::hash(ids.as_bytes())));
+        let names: Vec<_> = (0..group.len()).map(|number| number.to_string()).collect();
+        // Removed out here, where the layers are not mounted in it.
+        let tree = TempDir::new_in(&self.dir)?;
+        let (root, layers) = (tree.path().to_owned(), names.clone());
+        let file = with_private_mounts(move |mounts| {
+            for (layer, name) in group.iter().zip(names) {
+                fs::create_dir(root.join(&name))?;
+                mounts.bind(&layer.tree(), &root.join(name))?;
+            }
+            make_once(file, |draft| mkfs_erofs(&root, draft))
+        });
+        Ok(Drive { file: file.await?, layers })
+    }
+}
+
+/// The layer as EROFS, kept beside its tree. Blocks.
+pub(crate) fn pack(layer: &Layer) -> Result<PathBuf> {
+    make_once(layer.dir().join("tree.erofs"), |draft| mkfs_erofs(&layer.tree(), draft))
+}
+
+fn mkfs_erofs(tree: &Path, file: &Path) -> Result<()> {
+    program::run(Command::new("mkfs.erofs").arg(file).arg(tree))
+}
+
+/// Has `make` write `file` unless it exists. It appears whole, and never changes after.
+fn make_once(file: PathBuf, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    if !file.exists() {
+        let draft = NamedTempFile::new_in(file.with_file_name(""))?.into_temp_path();
+        make(&draft)?;
+        jail::make_shareable(&draft)?;
+        durable::sync(&draft)?;
+        match draft.persist_noclobber(&file) {
+            Err(_) if file.exists() => {}
+            persisted => persisted?,
+        }
+    }
+    Ok(file)
+}

@@ -1,0 +1,47 @@
+//! A guest's memory as a base and a chain of diffs. A diff never changes once it is saved.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::api::SnapshotType;
+use super::jail::{self, MEMORY};
+use super::sparse;
+use crate::engine::Snapshot;
+
+/// A longer chain is folded into its next diff, which bounds its size and the time to merge it.
+const LONGEST_CHAIN: usize = 4;
+
+/// Readies `dir` for a save that follows `previous`, and returns the snapshot that it will make.
+pub(super) fn begin_generation(
+    previous: Option<Snapshot>,
+    kind: SnapshotType,
+    dir: &Path,
+) -> Result<Snapshot> {
+    let Some(mut snapshot) = previous else { return Ok(Snapshot::of_image(dir)) };
+    if kind == SnapshotType::Full {
+        snapshot.generations.clear();
+    } else if snapshot.generations.len() >= LONGEST_CHAIN {
+        // Firecracker writes a diff into an existing file of the right size without emptying it.
+        let earlier = std::mem::take(&mut snapshot.generations);
+        stack(earlier.iter().map(AsRef::as_ref), &dir.join(MEMORY))?;
+    }
+    snapshot.generations.push(dir.to_owned());
+    Ok(snapshot)
+}
+
+/// Writes all of the snapshot's memory to one file, for a VMM to map. Nothing depends on that file
+/// once its VMM is gone, so it is not synced.
+pub(super) fn merge(snapshot: &Snapshot, merged: &Path) -> Result<()> {
+    let Snapshot { base, generations } = snapshot;
+    stack([base].into_iter().chain(generations).map(AsRef::as_ref), merged)?;
+    Ok(jail::make_shareable(merged)?)
+}
+
+fn stack<'a>(dirs: impl Iterator<Item = &'a Path>, to: &Path) -> Result<()> {
+    for (index, dir) in dirs.enumerate() {
+        let write = if index == 0 { sparse::copy } else { sparse::lay_over };
+        write(&dir.join(MEMORY), to)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! gVisor, for hosts without usable KVM, driven through `runsc`.
+//!
+//! A checkpoint holds memory and disk whole, so a snapshot never has more than one generation.
+
+mod bundle;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use fs_err as fs;
+use hearth_images::Layer;
+use tokio::time::timeout;
+
+use self::bundle::Bundle;
+use super::mounts::with_private_mounts;
+use super::{Door, Engine, Machine, Snapshot, Vmm};
+use crate::cell::Cell;
+use crate::{Runtime, program};
+
+/// Each cell is a `runsc` root of its own, so one name serves all.
+const CONTAINER: &str = "guest";
+const FLAGS: [&str; 6] = [
+    "--platform=systrap",
+    "--net-disconnect-ok",
+    // The cell has one.
+    "--ignore-cgroups",
+    // guest-init lays the writable disk over the image itself, as it does on Firecracker.
+    "--overlay2=none",
+    // Layers never change, so the sandbox may cache all that it learns of them.
+    "--file-access-mounts=exclusive",
+    "--network=sandbox",
+];
+const REDIAL_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Gvisor {
+    runsc: PathBuf,
+    guest_init: PathBuf,
+}
+
+impl Gvisor {
+    pub(super) fn new(runtime: &Runtime, dir: &Path, guest_init: &[u8]) -> Result<Self> {
+        Ok(Self { runsc: runtime.runsc(), guest_init: bundle::write_guest_init(dir, guest_init)? })
+    }
+
+    async fn create(
+        &self,
+        cell: &Cell,
+        machine: &Machine,
+        from: Option<&Snapshot>,
+    ) -> Result<Sandbox> {
+        // A snapshot maps the guest-init that it was made with, whatever the server has now.
+        let guest_init =
+            from.map_or(self.guest_init.clone(), |it| it.base.join(bundle::GUEST_INIT));
+        let bundle = Bundle::write(cell, &guest_init)?;
+        let mut create = cell.command(&self.runsc)?;
+        create.args(flags(cell)).arg("create").arg("--bundle").arg(cell.dir()).arg(CONTAINER);
+
+        let mut layers = vec![bundle.empty_layer()];
+        layers.extend(machine.layers.iter().map(Layer::tree));
+        let status = with_private_mounts(move |mounts| {
+            mounts.overlay(&layers, &bundle.image())?;
+            Ok(create.status()?)
+        });
+        if !status.await?.success() {
+            return Err(cell.console().closed().await.context("creating the sandbox"));
+        }
+        Ok(Sandbox {
+            runsc: self.runsc.clone(),
+            guest_init,
+            snapshot: from.cloned(),
+            is_frozen: false,
+        })
+    }
+}
+
+#[async_trait]
+impl Engine for Gvisor {
+    async fn boot(&self, cell: &Cell, machine: &Machine) -> Result<Box<dyn Vmm>> {
+        Ok(Box::new(self.create(cell, machine, None).await?))
+    }
+
+    async fn prepare(
+        &self,
+        cell: &Cell,
+        machine: &Machine,
+        snapshot: &Snapshot,
+    ) -> Result<Box<dyn Vmm>> {
+        Ok(Box::new(self.create(cell, machine, Some(snapshot)).await?))
+    }
+}
+
+struct Sandbox {
+    runsc: PathBuf,
+    guest_init: PathBuf,
+    /// `None` if it was booted.
+    snapshot: Option<Snapshot>,
+    is_frozen: bool,
+}
+
+#[async_trait]
+impl Vmm for Sandbox {
+    async fn load(&mut self, cell: &Cell) -> Result<()> {
+        let snapshot = self.snapshot.as_ref().context("a booted sandbox has nothing to load")?;
+        self.runsc(cell, &["restore", "--detach"], Some(snapshot.newest())).await
+    }
+
+    async fn open_door(&self, cell: &Cell) -> Result<Door> {
+        Ok(Door::tcp(cell.slot().listen_for_channel().await?)?)
+    }
+
+    async fn run(&mut self, cell: &Cell) -> Result<()> {
+        if self.snapshot.is_none() {
+            self.runsc(cell, &["start"], None).await?;
+        } else if std::mem::take(&mut self.is_frozen) {
+            cell.cgroup().unfreeze()?;
+        }
+        Ok(())
+    }
+
+    async fn save(&mut self, cell: &Cell, dir: &Path, door: &mut Door) -> Result<Snapshot> {
+        let checkpoint = ["checkpoint", "--compression=none", "--leave-running"];
+        let Some(base) = self.snapshot.as_ref().map(|snapshot| snapshot.base.clone()) else {
+            self.runsc(cell, &checkpoint, Some(dir)).await?;
+            fs::hard_link(&self.guest_init, dir.join(bundle::GUEST_INIT))?;
+            return Ok(Snapshot::of_image(dir));
+        };
+        self.runsc(cell, &checkpoint, Some(dir)).await?;
+        // With the next channel in place, a wake is one round trip.
+        let _ = timeout(REDIAL_PATIENCE, door.accept_early()).await;
+        // `runsc pause` would cost a further run of `runsc` at every wake.
+        cell.cgroup().freeze()?;
+        self.is_frozen = true;
+        Ok(Snapshot { base, generations: vec![dir.to_owned()] })
+    }
+
+    fn saved(&mut self, snapshot: &Snapshot) {
+        self.snapshot = Some(snapshot.clone());
+    }
+}
+
+impl Sandbox {
+    async fn runsc(&self, cell: &Cell, action: &[&str], checkpoint: Option<&Path>) -> Result<()> {
+        let mut command = Command::new(&self.runsc);
+        command.current_dir(cell.dir()).args(flags(cell)).args(action);
+        if let Some(dir) = checkpoint {
+            command.arg("--image-path").arg(dir);
+        }
+        command.arg(CONTAINER);
+        with_private_mounts(move |mounts| {
+            // Debian's `runsc` tells the host's own network namespace by files in here that newer
+            // kernels show in every namespace, and would refuse to start.
+            mounts.hide("/proc/sys/net")?;
+            program::run(&mut command)
+        })
+        .await
+    }
+}
+
+fn flags(cell: &Cell) -> Vec<std::ffi::OsString> {
+    let root = ["--root".into(), cell.dir().join("runsc").into()];
+    FLAGS.map(Into::into).into_iter().chain(root).collect()
+}

@@ -1,0 +1,122 @@
+//! The two ways to run a guest, behind one pair of traits.
+//!
+//! ```text
+//!  Engine::boot ─────────────────┐
+//!                                ▼
+//!  Engine::prepare ──▶ load ──▶ run ──▶ save ─┐
+//!                                ▲            │
+//!                                └────────────┘
+//! ```
+
+mod door;
+pub(crate) mod firecracker;
+mod gvisor;
+mod mounts;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use hearth_images::Layer;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+pub(crate) use self::door::{Door, Link};
+use crate::Runtime;
+use crate::capacity::Size;
+use crate::cell::Cell;
+use crate::network::Attachment;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum EngineKind {
+    Firecracker,
+    Gvisor,
+}
+
+impl EngineKind {
+    pub(crate) fn attachment(self) -> Attachment {
+        match self {
+            Self::Firecracker => Attachment::Tap,
+            Self::Gvisor => Attachment::Veth,
+        }
+    }
+
+    /// `dir` is the engine's own, for what it can make again. Blocks.
+    pub(crate) fn start(
+        self,
+        runtime: &Runtime,
+        dir: &Path,
+        guest_init: &[u8],
+    ) -> Result<Box<dyn Engine>> {
+        crate::durable::clear(dir)?;
+        fs_err::create_dir(dir)?;
+        Ok(match self {
+            Self::Firecracker => Box::new(firecracker::Firecracker::new(runtime, dir, guest_init)?),
+            Self::Gvisor => Box::new(gvisor::Gvisor::new(runtime, dir, guest_init)?),
+        })
+    }
+}
+
+/// What a guest is made of.
+#[derive(Clone, Debug)]
+pub(crate) struct Machine {
+    /// Bottom first.
+    pub(crate) layers: Arc<[Layer]>,
+    pub(crate) size: Size,
+}
+
+/// Folders that together hold a guest's memory and disk.
+#[derive(Clone, Debug)]
+pub(crate) struct Snapshot {
+    /// An image's snapshot. It never changes, and all its clones share it.
+    pub(crate) base: PathBuf,
+    /// One microVM's later saves, oldest first. A guest loaded from these may take their disk
+    /// over, so they are good for one run only.
+    pub(crate) generations: Vec<PathBuf>,
+}
+
+impl Snapshot {
+    pub(crate) fn of_image(base: &Path) -> Self {
+        Self { base: base.to_owned(), generations: Vec::new() }
+    }
+
+    fn newest(&self) -> &Path {
+        self.generations.last().unwrap_or(&self.base)
+    }
+}
+
+#[async_trait]
+pub(crate) trait Engine: Send + Sync {
+    /// A VMM that will start guest-init from nothing when it is run.
+    async fn boot(&self, cell: &Cell, machine: &Machine) -> Result<Box<dyn Vmm>>;
+
+    /// A VMM ready to load `snapshot`. All that can be done ahead of need is done here.
+    async fn prepare(
+        &self,
+        cell: &Cell,
+        machine: &Machine,
+        snapshot: &Snapshot,
+    ) -> Result<Box<dyn Vmm>>;
+}
+
+#[async_trait]
+pub(crate) trait Vmm: Send + Sync {
+    /// Loads the snapshot that it was prepared for, and leaves that snapshot valid.
+    async fn load(&mut self, cell: &Cell) -> Result<()>;
+
+    /// Starts to listen for the guest.
+    async fn open_door(&self, cell: &Cell) -> Result<Door>;
+
+    /// Lets the guest run, if it is not running.
+    async fn run(&mut self, cell: &Cell) -> Result<()>;
+
+    /// Stops the guest and writes its state into the empty folder `dir`. A guest that was booted
+    /// gives a base, and is spent. One that was loaded can be run again, even if this fails.
+    async fn save(&mut self, cell: &Cell, dir: &Path, door: &mut Door) -> Result<Snapshot>;
+
+    /// Says that the last save is committed, so that the next may build on it.
+    fn saved(&mut self, snapshot: &Snapshot);
+}

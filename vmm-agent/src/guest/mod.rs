@@ -1,0 +1,156 @@
+//! A guest, whatever its engine: a VMM in a cell, and the channel to guest-init inside.
+
+mod channel;
+mod hooks;
+mod tunnel;
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow, bail};
+use hearth_protocol::guest::{Freeze, Identity, Thaw};
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use self::channel::Connection;
+pub(crate) use self::channel::{CallError, Channel};
+pub(crate) use self::hooks::HookError;
+pub(crate) use self::tunnel::Body;
+use crate::blocking::blocking;
+use crate::cell::Cell;
+use crate::durable;
+use crate::engine::{Door, Link, Snapshot, Vmm};
+
+/// For a guest to come up and answer. An emulated one takes seconds to boot.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
+/// For a VMM to read or write all of a large guest's memory on a slow disk.
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(600);
+
+pub(crate) struct Guest {
+    vmm: Box<dyn Vmm>,
+    contact: Contact,
+    /// Whether a save has reset the parked connection. If none has, the thaw must close it.
+    was_reset: bool,
+    cell: Cell,
+}
+
+enum Contact {
+    /// The app is frozen, or not started yet, and the host listens for the guest.
+    Awaited {
+        door: Door,
+        /// The connection that a frozen guest waits on. Were it closed, the guest might dial just
+        /// before the snapshot's reset arrives, and lose the new connection to that.
+        parked: Option<Link>,
+    },
+    Made(Connection),
+}
+
+impl Guest {
+    pub(crate) async fn new(vmm: Box<dyn Vmm>, cell: Cell) -> Result<Self> {
+        let contact = Contact::Awaited { door: vmm.open_door(&cell).await?, parked: None };
+        Ok(Self { vmm, contact, was_reset: false, cell })
+    }
+
+    pub(crate) fn cell(&self) -> &Cell {
+        &self.cell
+    }
+
+    /// Loads the snapshot that it was prepared for. Nothing changes on disk until the thaw.
+    pub(crate) async fn load(&mut self) -> Result<()> {
+        let load = self.vmm.load(&self.cell);
+        watched(&self.cell, SNAPSHOT_PATIENCE, load).await.context("loading the snapshot")
+    }
+
+    /// Runs the guest, sets its clock and entropy, and lets its processes go. With a `hostname`
+    /// it also becomes a machine of its own, apart from the other clones of its snapshot.
+    pub(crate) async fn thaw(&mut self, hostname: Option<String>) -> Result<Channel> {
+        let identity = hostname.map(|hostname| Identity {
+            hostname,
+            machine_id: Uuid::new_v4().simple().to_string(),
+            boot_id: Uuid::new_v4().to_string(),
+        });
+        let mut entropy = [0; 32];
+        getrandom::fill(&mut entropy).map_err(|error| anyhow!("reading entropy: {error}"))?;
+        let thaw = || Thaw { now: SystemTime::now(), entropy, identity: identity.clone() };
+
+        let Self { vmm, contact: Contact::Awaited { door, parked }, was_reset, cell } = self else {
+            bail!("the guest is not frozen");
+        };
+        if !std::mem::take(was_reset) {
+            *parked = None;
+        }
+        let connect = async {
+            vmm.run(cell).await?;
+            loop {
+                let Ok(connection) = Connection::over(door.accept().await?).await else { continue };
+                match connection.channel().call(thaw()).await {
+                    Err(CallError::Cut(_)) => {}
+                    thawed => return Ok(thawed.map(|()| connection)?),
+                }
+            }
+        };
+        let connection =
+            watched(cell, ANSWER_PATIENCE, connect).await.context("thawing the guest")?;
+        let channel = connection.channel().clone();
+        self.contact = Contact::Made(connection);
+        Ok(channel)
+    }
+
+    /// Freezes the guest's processes and cuts the channel. If this fails, the guest is beyond use.
+    pub(crate) async fn freeze(&mut self, flush: bool) -> Result<()> {
+        let Contact::Made(connection) = &self.contact else { bail!("the guest is frozen already") };
+        let freeze = async {
+            match connection.channel().call(Freeze { flush }).await {
+                Ok(()) | Err(CallError::Cut(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+            let mut door = self.vmm.open_door(&self.cell).await?;
+            Ok(Contact::Awaited { parked: Some(door.accept().await?), door })
+        };
+        self.contact =
+            watched(&self.cell, ANSWER_PATIENCE, freeze).await.context("freezing the guest")?;
+        Ok(())
+    }
+
+    /// Stops a frozen guest and writes its state durably to the empty folder `dir`, then has
+    /// `commit` record that. Whether or not this succeeds, the guest can be thawed again.
+    pub(crate) async fn save(
+        &mut self,
+        dir: &Path,
+        commit: impl FnOnce(&Snapshot) -> Result<()> + Send + 'static,
+    ) -> Result<Snapshot> {
+        let Contact::Awaited { door, .. } = &mut self.contact else {
+            bail!("the guest is not frozen")
+        };
+        let save = watched(&self.cell, SNAPSHOT_PATIENCE, self.vmm.save(&self.cell, dir, door));
+        let (snapshot, dir) = (save.await.context("writing the snapshot")?, dir.to_owned());
+        self.was_reset = true;
+        let snapshot = blocking(move || {
+            durable::sync_dir(&dir)?;
+            commit(&snapshot).map(|()| snapshot)
+        });
+        let snapshot = snapshot.await.context("committing the snapshot")?;
+        self.vmm.saved(&snapshot);
+        Ok(snapshot)
+    }
+
+    /// Returns once nothing of it is left on the host. Dropping it does the same in the background.
+    pub(crate) async fn destroy(self) {
+        self.cell.destroy().await;
+    }
+}
+
+/// Gives up on `work` if the VMM ends or takes too long.
+async fn watched<T>(
+    cell: &Cell,
+    patience: Duration,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        done = timeout(patience, work) => done.with_context(|| {
+            format!("no answer in {patience:?}. {}", cell.console().last_words())
+        })?,
+        error = cell.console().closed() => Err(error),
+    }
+}

@@ -1,0 +1,63 @@
+//! The agent's stream of events. Each stays until the control plane has acknowledged it.
+
+use std::collections::VecDeque;
+
+use hearth_protocol::host::{Event, Sequence};
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub(crate) struct Journal(watch::Sender<Entries>);
+
+#[derive(Default)]
+struct Entries {
+    last: Sequence,
+    unacknowledged: VecDeque<(Sequence, Event)>,
+}
+
+impl Journal {
+    pub(crate) fn record(&self, event: Event) {
+        self.0.send_modify(|entries| {
+            entries.last.0 += 1;
+            entries.unacknowledged.push_back((entries.last, event));
+        });
+    }
+
+    pub(crate) fn last(&self) -> Sequence {
+        self.0.borrow().last
+    }
+
+    pub(crate) async fn after(&self, acknowledged: Sequence) -> Vec<(Sequence, Event)> {
+        self.0.send_modify(|entries| entries.unacknowledged.retain(|it| it.0 > acknowledged));
+        self.when(|entries| !entries.unacknowledged.is_empty()).await
+    }
+
+    /// Returns once the control plane has heard everything so far.
+    pub(crate) async fn drained(&self) {
+        self.when(|entries| entries.unacknowledged.is_empty()).await;
+    }
+
+    async fn when(&self, holds: fn(&Entries) -> bool) -> Vec<(Sequence, Event)> {
+        let mut changes = self.0.subscribe();
+        let entries = changes.wait_for(holds).await.expect("we hold the sender");
+        entries.unacknowledged.iter().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn events_are_replayed_until_they_are_acknowledged() {
+        let journal = Journal::default();
+        for _ in 0..3 {
+            journal.record(Event::Inventory { microvms: vec![], builds: vec![] });
+        }
+        let numbers = async |after| -> Vec<_> {
+            journal.after(Sequence(after)).await.iter().map(|(sequence, _)| sequence.0).collect()
+        };
+        assert_eq!(numbers(0).await, [1, 2, 3]);
+        assert_eq!(numbers(0).await, [1, 2, 3]);
+        assert_eq!(numbers(2).await, [3]);
+    }
+}

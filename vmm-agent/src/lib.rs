@@ -1,0 +1,29 @@
+//! Runs the microVMs of one host.
+//!
+//! [`Agent`] takes orders. A build (`build`) leaves a `template`; a launch gives each microVM a
+//! task (`lifecycle`), which takes a `guest` from the `pool` and opens it to the `proxy`. A guest
+//! is an `engine`'s VMM in a `cell`, with a slot of the `network`.
+
+mod agent;
+mod blocking;
+mod build;
+mod capacity;
+mod cell;
+mod config;
+pub mod durable;
+mod engine;
+mod guest;
+mod journal;
+mod lifecycle;
+mod network;
+mod pool;
+mod program;
+mod proxy;
+mod runtime;
+mod template;
+
+pub use agent::{Agent, AgentSetup};
+pub use config::AgentConfig;
+pub use engine::EngineKind;
+pub use proxy::listen_for_endpoints;
+pub use runtime::{Check, Runtime, kvm_obstacle};

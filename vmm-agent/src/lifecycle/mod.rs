@@ -1,0 +1,86 @@
+//! The life of a microVM.
+//!
+//! ```text
+//!           run hook          suspend hook, save
+//! PENDING ───────────▶ RUNNING ──▶ SUSPENDING ──▶ SUSPENDED
+//!    ▲                    ▲             │             │
+//!    │                    └─────────────┘             │
+//!    │                     the save failed            │
+//!    └──────────────── a request, or a resume ────────┘
+//!
+//! from any state ──▶ TERMINATING ──▶ TERMINATED
+//! ```
+//!
+//! One task, the `driver`, owns the guest and makes every change. Everyone else holds an
+//! [`Instance`], and can only ask: the `queue` decides what is accepted, and the `gate` holds
+//! traffic until the guest can take it. What must outlast the process is in `saved`.
+
+mod driver;
+mod end;
+mod gate;
+mod queue;
+mod saved;
+mod transitions;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hearth_protocol::MicrovmId;
+use hearth_protocol::host::{Change, LaunchSpec, Refusal};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+
+pub(crate) use self::driver::{adopt, launch};
+use self::end::End;
+use self::gate::{Entry, Gate};
+pub(crate) use self::gate::{Exchange, Pass};
+use self::queue::{Heading, Queue, Request};
+use self::saved::Cause;
+pub(crate) use self::saved::SavedStates;
+
+/// Longer than a suspend hook, a save, a load and a resume hook should ever take together.
+const LONGEST_HOLD: Duration = Duration::from_secs(180);
+
+/// The microVMs of this host that have not ended.
+pub(crate) type Instances = RwLock<HashMap<MicrovmId, Arc<Instance>>>;
+
+pub(crate) struct Instance {
+    pub(crate) spec: LaunchSpec,
+    /// The port of the app's hooks, if it has any.
+    pub(crate) hook_port: Option<u16>,
+    queue: Mutex<Queue>,
+    asked: Notify,
+    gate: Gate,
+}
+
+impl Instance {
+    pub(crate) fn change(&self, change: Change) -> Result<(), Refusal> {
+        self.ask(match change {
+            Change::Suspend => Request::Suspend(Cause::Order),
+            Change::Resume => Request::Resume,
+            Change::Terminate => Request::Terminate(End::Ordered),
+        })
+    }
+
+    /// Lets a request in, after holding it through a launch or a wake if need be. `None` if the
+    /// microVM is not going to run for it.
+    pub(crate) async fn admit(&self) -> Option<Pass> {
+        let held = match self.gate.enter()? {
+            Entry::Now(pass) => return Some(pass),
+            Entry::Later(held) => held,
+        };
+        if self.spec.idle_policy.is_some_and(|policy| policy.auto_resume_enabled) {
+            self.ask(Request::Resume).ok()?;
+        } else if self.queue.lock().heading() != Heading::Running {
+            return None;
+        }
+        tokio::time::timeout(LONGEST_HOLD, held).await.ok()?.ok()
+    }
+
+    fn ask(&self, request: Request) -> Result<(), Refusal> {
+        self.queue.lock().offer(request)?;
+        self.asked.notify_one();
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! The packet rules of a slot and of the host. Each function acts on its thread's namespace.
+
+use std::process::Command;
+
+use anyhow::Result;
+use fs_err as fs;
+use hearth_protocol::guest::{CHANNEL_PORT, GATEWAY_ADDRESS, GUEST_ADDRESS};
+use ipnet::Ipv4Net;
+
+use super::slot::{GUEST_LINK, UPLINK};
+use super::{LINK_PREFIX, dns};
+use crate::program;
+
+const FORWARDING: &str = "/proc/sys/net/ipv4/ip_forward";
+
+/// What is not the internet: private, shared, loopback, link-local, multicast and reserved ranges,
+/// and the one public address at which a cloud (Azure) serves its hosts' secrets.
+const NOT_THE_INTERNET: [&str; 11] = [
+    "0.0.0.0/8",
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "127.0.0.0/8",
+    "168.63.129.16/32",
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.0.0.0/24",
+    "192.168.0.0/16",
+    "198.18.0.0/15",
+    "224.0.0.0/3",
+];
+
+/// Lets the guest reach the internet, its resolver and the channel, and nothing in `closed`.
+pub(super) fn prepare_slot(closed: &[Ipv4Net]) -> Result<()> {
+    let closed = Ipv4Net::aggregate(&closed.to_vec()).into_iter().map(|net| net.to_string());
+    let closed = closed.chain(NOT_THE_INTERNET.map(String::from)).collect::<Vec<_>>().join(", ");
+    let from_guest = format!("iifname {GUEST_LINK} ip saddr {GUEST_ADDRESS}");
+    let dns = dns::PORT;
+    load(&format!(
+        "table inet hearth {{
+            set closed {{ type ipv4_addr; flags interval; auto-merge; elements = {{ {closed} }}; }}
+            chain refuse {{
+                meta l4proto tcp reject with tcp reset
+                reject with icmp type admin-prohibited
+            }}
+            chain input {{
+                type filter hook input priority filter; policy drop
+                {from_guest} ip daddr {GATEWAY_ADDRESS} udp dport {dns} accept
+                {from_guest} ip daddr {GATEWAY_ADDRESS} tcp dport {{ {dns}, {CHANNEL_PORT} }} accept
+                {from_guest} goto refuse
+            }}
+            chain forward {{
+                type filter hook forward priority filter; policy drop
+                {from_guest} ip daddr @closed goto refuse
+                {from_guest} ct state != invalid accept
+                iifname {UPLINK} ct state established,related accept
+            }}
+            chain postrouting {{
+                type nat hook postrouting priority srcnat
+                oifname {UPLINK} masquerade
+            }}
+        }}"
+    ))?;
+    Ok(fs::write(FORWARDING, "1")?)
+}
+
+/// Lets slots out. The drops repeat the slots' own, for addresses that the host gains later.
+pub(super) fn prepare_host() -> Result<()> {
+    let slots = format!("\"{LINK_PREFIX}*\"");
+    load(&format!(
+        "table inet hearth
+        delete table inet hearth
+        table inet hearth {{
+            chain input {{
+                type filter hook input priority filter
+                iifname {slots} drop
+            }}
+            chain forward {{
+                type filter hook forward priority filter
+                oifname {slots} ct state != {{ established, related }} drop
+                iifname {slots} tcp flags syn tcp option maxseg size set rt mtu
+            }}
+            chain postrouting {{
+                type nat hook postrouting priority srcnat
+                iifname {slots} masquerade
+            }}
+        }}"
+    ))?;
+    if fs::read_to_string(FORWARDING)?.trim() == "0" {
+        forbid_transit()?;
+        fs::write(FORWARDING, "1")?;
+    }
+    Ok(())
+}
+
+/// Forwarding has one switch for all links. A host that routed nothing must not start to route
+/// between the networks that it is on, while links added later, such as Docker's, stay free.
+fn forbid_transit() -> Result<()> {
+    let mut links = Vec::new();
+    for entry in fs::read_dir("/proc/sys/net/ipv4/conf")? {
+        links.push(format!("{:?}", entry?.file_name()));
+    }
+    let links = links.join(", ");
+    load(&format!(
+        "table inet hearth_no_transit {{
+            chain forward {{
+                type filter hook forward priority filter
+                meta nfproto ipv4 iifname {{ {links} }} oifname {{ {links} }} drop
+            }}
+        }}"
+    ))
+}
+
+fn load(rules: &str) -> Result<()> {
+    program::run_with_input(Command::new("nft").args(["-f", "-"]), rules)
+}

@@ -1,0 +1,180 @@
+//! Where guests come from. Network slots, and VMMs for the images in recent use, are made ahead,
+//! so that a launch only has to load a snapshot.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
+
+use crate::capacity::Capacity;
+use crate::cell::{Cell, Cells};
+use crate::engine::{Engine, Machine, Snapshot};
+use crate::guest::Guest;
+use crate::network::{Network, Slot};
+use crate::template::Template;
+
+const SPARE_SLOTS: usize = 2;
+const SPARE_GUESTS_PER_IMAGE: usize = 2;
+const RECENT_IMAGES: usize = 4;
+/// How long refilling stands back after a launch or a wake, at most.
+const LONGEST_LULL: Duration = Duration::from_secs(1);
+const SHORTEST_LULL: Duration = Duration::from_millis(30);
+
+pub(crate) struct Pool {
+    engine: Box<dyn Engine>,
+    network: Network,
+    cells: Cells,
+    stock: Mutex<Stock>,
+    demand: watch::Sender<Demand>,
+}
+
+#[derive(Default)]
+struct Stock {
+    slots: Vec<Slot>,
+    /// The most recently used image comes first.
+    shelves: VecDeque<Shelf>,
+}
+
+struct Shelf {
+    template: Arc<Template>,
+    /// The last may still be in the making. Waiting for it beats starting another.
+    guests: VecDeque<oneshot::Receiver<Guest>>,
+}
+
+struct Demand {
+    /// How many launches and wakes have someone waiting on them.
+    urgent: usize,
+    lull_until: Instant,
+}
+
+enum Shortage {
+    Guest(Arc<Template>, oneshot::Sender<Guest>),
+    Slot,
+}
+
+impl Pool {
+    pub(crate) fn new(engine: Box<dyn Engine>, network: Network, cells: Cells) -> Self {
+        let demand = watch::Sender::new(Demand { urgent: 0, lull_until: Instant::now() });
+        Self { engine, network, cells, stock: Mutex::default(), demand }
+    }
+
+    pub(crate) async fn boot(&self, machine: &Machine) -> Result<Guest> {
+        let cell = self.cell().await?;
+        Guest::new(self.engine.boot(&cell, machine).await?, cell).await
+    }
+
+    /// A guest ready to load `snapshot`, made now.
+    pub(crate) async fn prepare(&self, machine: &Machine, snapshot: &Snapshot) -> Result<Guest> {
+        let cell = self.cell().await?;
+        Guest::new(self.engine.prepare(&cell, machine, snapshot).await?, cell).await
+    }
+
+    /// A guest ready to load the template's snapshot, from the shelf if there is one.
+    pub(crate) async fn take(&self, template: &Arc<Template>) -> Result<Guest> {
+        let spare = self.stock.lock().shelf(template).guests.pop_front();
+        if let Some(spare) = spare
+            && let Ok(guest) = spare.await
+            && !guest.cell().console().is_closed()
+        {
+            return Ok(guest);
+        }
+        self.prepare(&template.machine, &template.snapshot).await
+    }
+
+    /// Has guests made ahead for this template.
+    pub(crate) fn expect(&self, template: &Arc<Template>) {
+        self.stock.lock().shelf(template);
+        self.demand.send_modify(|_| {});
+    }
+
+    /// Keeps refilling from competing for the CPU with `work`, and with the request that follows.
+    pub(crate) async fn urgently<T>(&self, work: impl Future<Output = T>) -> T {
+        struct Urgent<'a>(&'a watch::Sender<Demand>, Instant);
+        impl Drop for Urgent<'_> {
+            fn drop(&mut self) {
+                // A host that is slow to launch is slow to answer too.
+                let lull = self.1.elapsed().clamp(SHORTEST_LULL, LONGEST_LULL);
+                self.0.send_modify(|demand| {
+                    *demand =
+                        Demand { urgent: demand.urgent - 1, lull_until: Instant::now() + lull };
+                });
+            }
+        }
+        self.demand.send_modify(|demand| demand.urgent += 1);
+        let _urgent = Urgent(&self.demand, Instant::now());
+        work.await
+    }
+
+    /// Makes one spare at a time while nothing is urgent, for ever.
+    pub(crate) async fn keep_stocked(&self, capacity: &Capacity) {
+        let mut demand = self.demand.subscribe();
+        loop {
+            let calm = demand.wait_for(|demand| demand.urgent == 0).await.map(|it| it.lull_until);
+            if let Some(lull_until) = calm.ok().filter(|&until| until > Instant::now()) {
+                tokio::time::sleep_until(lull_until.into()).await;
+                continue;
+            }
+            let shortage = if capacity.is_tight() { None } else { self.stock.lock().shortage() };
+            if let Some(shortage) = shortage {
+                match self.make_good(shortage).await {
+                    Ok(()) => continue,
+                    Err(error) => tracing::warn!("making a spare: {error:#}"),
+                }
+            }
+            let _ = demand.changed().await;
+        }
+    }
+
+    /// Returns when every guest that has been dropped, the spares included, is gone.
+    pub(crate) async fn close(&self) -> Result<()> {
+        drop(std::mem::take(&mut *self.stock.lock()));
+        self.cells.close().await
+    }
+
+    async fn make_good(&self, shortage: Shortage) -> Result<()> {
+        match shortage {
+            Shortage::Guest(template, shelve) => {
+                let _ = shelve.send(self.prepare(&template.machine, &template.snapshot).await?);
+            }
+            Shortage::Slot => {
+                let slot = self.network.new_slot().await?;
+                self.stock.lock().slots.push(slot);
+            }
+        }
+        Ok(())
+    }
+
+    async fn cell(&self) -> Result<Cell> {
+        let spare = self.stock.lock().slots.pop();
+        self.cells.create(match spare {
+            Some(slot) => slot,
+            None => self.network.new_slot().await?,
+        })
+    }
+}
+
+impl Stock {
+    /// Moves the template's shelf to the front, which may push the oldest off.
+    fn shelf(&mut self, template: &Arc<Template>) -> &mut Shelf {
+        let position = self.shelves.iter().position(|shelf| shelf.template.build == template.build);
+        let shelf = position.and_then(|position| self.shelves.remove(position));
+        let empty = || Shelf { template: Arc::clone(template), guests: VecDeque::new() };
+        self.shelves.push_front(shelf.unwrap_or_else(empty));
+        self.shelves.truncate(RECENT_IMAGES);
+        &mut self.shelves[0]
+    }
+
+    fn shortage(&mut self) -> Option<Shortage> {
+        let Some(shelf) =
+            self.shelves.iter_mut().find(|it| it.guests.len() < SPARE_GUESTS_PER_IMAGE)
+        else {
+            return (self.slots.len() < SPARE_SLOTS).then_some(Shortage::Slot);
+        };
+        let (shelve, guest) = oneshot::channel();
+        shelf.guests.push_back(guest);
+        Some(Shortage::Guest(Arc::clone(&shelf.template), shelve))
+    }
+}

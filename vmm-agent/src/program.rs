@@ -1,0 +1,25 @@
+//! Runs the helper programs that the agent depends on.
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+/// Blocks until it ends. A failure carries what the program said.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    run_with_input(command, "")
+}
+
+pub(crate) fn run_with_input(command: &mut Command, input: &str) -> Result<()> {
+    let name = command.get_program().display().to_string();
+    // In its own group, a Ctrl-C meant for the server does not kill it halfway.
+    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = command.spawn().with_context(|| format!("starting {name}"))?;
+    // If it stops reading, its status says why.
+    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let output = child.wait_with_output()?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{name} failed ({}): {}", output.status, said.trim());
+    Ok(())
+}
