@@ -1,0 +1,6 @@
+//! The constraints of AWS's service model, checked before anything else and reported together.
+
+pub(crate) mod inputs;
+mod shape;
+
+pub(crate) use self::shape::Input;

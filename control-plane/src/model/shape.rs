@@ -1,0 +1,206 @@
+//! A small language for what a JSON value must look like, with AWS's words for each way to fail.
+
+use std::sync::OnceLock;
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use crate::error::{Result, invalid};
+
+/// How many violations an answer lists, and how much of each value it quotes.
+const MOST_VIOLATIONS: usize = 20;
+const QUOTED_CHARACTERS: usize = 256;
+
+/// An operation's members, from its path, its query and its body alike.
+pub(crate) struct Input(pub(super) &'static [&'static [Member]]);
+
+#[derive(Clone, Copy)]
+pub(super) struct Member {
+    pub(super) name: &'static str,
+    pub(super) is_required: bool,
+    pub(super) shape: &'static Shape,
+}
+
+pub(super) enum Shape {
+    /// One whose type is all there is to check, which deserializing does.
+    Any,
+    Text(Bounds, Option<&'static Pattern>),
+    Integer(Bounds),
+    Enum(&'static [&'static str]),
+    List(Bounds, &'static Shape),
+    Map(Bounds, &'static Shape, &'static Shape),
+    Structure(&'static [Member]),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Bounds(pub(super) i64, pub(super) i64);
+
+pub(super) struct Pattern {
+    pub(super) text: &'static str,
+    compiled: OnceLock<Regex>,
+}
+
+impl Pattern {
+    pub(super) const fn new(text: &'static str) -> Self {
+        Self { text, compiled: OnceLock::new() }
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        let compile =
+            || Regex::new(&format!("^(?:{})$", self.text)).expect("the model's patterns are valid");
+        self.compiled.get_or_init(compile).is_match(text)
+    }
+}
+
+impl Input {
+    pub(super) fn members(&self) -> impl Iterator<Item = &Member> {
+        self.0.iter().copied().flatten()
+    }
+
+    /// A path and a query hold only text, even for a member that is a number.
+    pub(crate) fn read_parameter(&self, name: &str, text: String) -> Value {
+        let is_integer =
+            self.members().any(|it| it.name == name && matches!(it.shape, Shape::Integer(_)));
+        text.parse::<i64>().ok().filter(|_| is_integer).map_or_else(|| text.into(), Value::from)
+    }
+
+    pub(crate) fn check(&self, input: &Map<String, Value>) -> Result<()> {
+        let mut violations = Violations::default();
+        violations.members("", self.members(), input);
+        let Violations { count, listed } = violations;
+        match count {
+            0 => Ok(()),
+            1 => Err(invalid(format!("1 validation error detected: {}", listed[0]))),
+            _ => Err(invalid(format!("{count} validation errors detected: {}", listed.join("; ")))),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Violations {
+    count: usize,
+    listed: Vec<String>,
+}
+
+impl Violations {
+    fn members<'a>(
+        &mut self,
+        prefix: &str,
+        members: impl Iterator<Item = &'a Member>,
+        object: &Map<String, Value>,
+    ) {
+        for Member { name, is_required, shape } in members {
+            match object.get(*name).unwrap_or(&Value::Null) {
+                Value::Null if *is_required => {
+                    self.add(&format!("{prefix}{name}"), &Value::Null, "not be null")
+                }
+                Value::Null => {}
+                value => self.value(&format!("{prefix}{name}"), shape, value),
+            }
+        }
+    }
+
+    fn value(&mut self, at: &str, shape: &Shape, value: &Value) {
+        match (shape, value) {
+            (Shape::Text(bounds, pattern), Value::String(text)) => {
+                self.bounds(at, value, "length", text.chars().count() as i64, *bounds);
+                if let Some(pattern) = pattern.filter(|pattern| !pattern.matches(text)) {
+                    self.add(
+                        at,
+                        value,
+                        &format!("satisfy regular expression pattern: {}", pattern.text),
+                    );
+                }
+            }
+            (Shape::Integer(bounds), Value::Number(number)) => {
+                self.bounds(
+                    at,
+                    value,
+                    "value",
+                    number.as_f64().unwrap_or_default() as i64,
+                    *bounds,
+                );
+            }
+            (Shape::Enum(allowed), Value::String(text)) if !allowed.contains(&text.as_str()) => {
+                self.add(at, value, &format!("satisfy enum value set: [{}]", allowed.join(", ")));
+            }
+            (Shape::List(bounds, item_shape), Value::Array(items)) => {
+                self.bounds(at, value, "length", items.len() as i64, *bounds);
+                for (item, number) in items.iter().zip(1..) {
+                    self.value(&format!("{at}.{number}.member"), item_shape, item);
+                }
+            }
+            (Shape::Map(bounds, key_shape, value_shape), Value::Object(entries)) => {
+                self.bounds(at, value, "length", entries.len() as i64, *bounds);
+                for (key, entry) in entries {
+                    self.value(&format!("{at}.key"), key_shape, &key.as_str().into());
+                    self.value(&format!("{at}.value"), value_shape, entry);
+                }
+            }
+            (Shape::Structure(members), Value::Object(object)) => {
+                self.members(&format!("{at}."), members.iter(), object);
+            }
+            _ => {}
+        }
+    }
+
+    fn bounds(
+        &mut self,
+        at: &str,
+        value: &Value,
+        measure: &str,
+        actual: i64,
+        Bounds(least, most): Bounds,
+    ) {
+        if actual < least {
+            self.add(at, value, &format!("have {measure} greater than or equal to {least}"));
+        } else if actual > most {
+            self.add(at, value, &format!("have {measure} less than or equal to {most}"));
+        }
+    }
+
+    fn add(&mut self, at: &str, value: &Value, rule: &str) {
+        self.count += 1;
+        if self.count > MOST_VIOLATIONS {
+            return;
+        }
+        let quote =
+            |text: &str| format!("'{}'", text.chars().take(QUOTED_CHARACTERS).collect::<String>());
+        let value = match value {
+            Value::Null => "null".into(),
+            Value::String(text) => quote(text),
+            other => quote(&other.to_string()),
+        };
+        self.listed.push(format!(
+            "Value {value} at '{at}' failed to satisfy constraint: Member must {rule}"
+        ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::model::inputs::{CREATE_IMAGE, RUN_MICROVM};
+
+    #[test]
+    fn violations_are_reported_together_in_awss_words() {
+        let input = json!({ "name": "bad name!", "baseImageArn": "a", "codeArtifact": {} });
+        assert_eq!(
+            CREATE_IMAGE.check(input.as_object().unwrap()).unwrap_err().0.message,
+            "2 validation errors detected: \
+             Value null at 'buildRoleArn' failed to satisfy constraint: Member must not be null; \
+             Value 'bad name!' at 'name' failed to satisfy constraint: \
+             Member must satisfy regular expression pattern: [a-zA-Z0-9-_]+"
+        );
+    }
+
+    #[test]
+    fn the_payload_is_measured_in_code_points() {
+        let fits = |count| {
+            let input = json!({ "imageIdentifier": "a", "runHookPayload": "🔥".repeat(count) });
+            RUN_MICROVM.check(input.as_object().unwrap()).is_ok()
+        };
+        assert_eq!((fits(4096), fits(4097)), (true, false));
+    }
+}

@@ -1,0 +1,176 @@
+//! MicroVMs: launching them, reading them back, and passing changes of state on to their host.
+
+use std::time::Duration;
+
+use hearth_protocol::api::{
+    Empty, Hook, Microvm, MicrovmState, MicrovmSummary, Page, RunMicrovm, VersionStatus,
+};
+use hearth_protocol::host::{Change, Epoch, LaunchSpec, Order, Placement, Refusal};
+use hearth_protocol::{Endpoint, ImageVersion, MicrovmId, Timestamp};
+use serde::Deserialize;
+
+use super::paging::Paging;
+use super::{Plane, connectors, refuse_if_set};
+use crate::Caller;
+use crate::error::{Result, invalid, not_found};
+use crate::store::{MicrovmFilter, MicrovmRecord, MicrovmSettings};
+
+const DEFAULT_MAXIMUM_DURATION_SECONDS: u32 = 8 * 3600;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct OnMicrovm<T = ()> {
+    microvm_identifier: String,
+    #[serde(flatten)]
+    pub(super) rest: T,
+}
+
+impl<T> OnMicrovm<T> {
+    pub(super) async fn find(&self, plane: &Plane, caller: &Caller) -> Result<MicrovmRecord> {
+        let missing = || not_found(format!("MicroVM not found: {}", self.microvm_identifier));
+        let id = self.microvm_identifier.parse().map_err(|_| missing())?;
+        plane.store.microvm(caller.account, id).await?.ok_or_else(missing)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ListMicrovms {
+    image_identifier: Option<String>,
+    image_version: Option<String>,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+pub(crate) async fn run(plane: Plane, caller: Caller, input: RunMicrovm) -> Result<Microvm> {
+    refuse_if_set("kmsKeyIdentifier", input.kms_key_identifier)?;
+    let settings = MicrovmSettings {
+        maximum_duration_seconds: input
+            .maximum_duration_in_seconds
+            .unwrap_or(DEFAULT_MAXIMUM_DURATION_SECONDS),
+        idle_policy: input.idle_policy,
+        execution_role_arn: input.execution_role_arn,
+        ingress: connectors::ingress(&caller, input.ingress_network_connectors)?,
+        egress: connectors::egress(&caller, input.egress_network_connectors)?,
+    };
+    let image = caller.image_name(&input.image_identifier)?;
+    let inactive = || {
+        not_found(format!("No active version found for MicroVM image {}", caller.image_arn(&image)))
+    };
+    let pinned =
+        input.image_version.map(|version| version.parse()).transpose().map_err(|_| inactive())?;
+    let version = plane.store.version(caller.account, &image, pinned).await?;
+    let version =
+        version.filter(|version| version.status == VersionStatus::Active).ok_or_else(inactive)?;
+    if input.run_hook_payload.is_some()
+        && !version.spec.hooks.unwrap_or_default().is_enabled(Hook::Run)
+    {
+        return Err(invalid(
+            "The run hook must be enabled in the MicroVM image to pass the run hook payload",
+        ));
+    }
+
+    let mut record = MicrovmRecord {
+        placement: Placement { microvm: MicrovmId::random(), epoch: Epoch::FIRST },
+        image,
+        version: version.version,
+        state: MicrovmState::Pending,
+        reason: None,
+        endpoint: Endpoint::random_loopback(plane.endpoint_port),
+        settings,
+        started_at: Timestamp::now(),
+        terminated_at: None,
+    };
+    while !plane.store.insert_microvm(caller.account, &record).await? {
+        record.endpoint = Endpoint::random_loopback(plane.endpoint_port);
+    }
+    let spec = LaunchSpec {
+        placement: record.placement,
+        build: version.build,
+        endpoint: record.endpoint,
+        idle_policy: record.settings.idle_policy,
+        deadline: record.started_at
+            + Duration::from_secs(record.settings.maximum_duration_seconds.into()),
+    };
+    if let Err(refusal) =
+        plane.host.submit(Order::Launch { spec, run_hook_payload: input.run_hook_payload }).await
+    {
+        plane.store.forget_microvm(record.placement.microvm).await?;
+        return Err(refusal.into());
+    }
+    Ok(describe(&caller, record))
+}
+
+pub(crate) async fn get(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Microvm> {
+    Ok(describe(&caller, input.find(&plane, &caller).await?))
+}
+
+pub(crate) async fn list(
+    plane: Plane,
+    caller: Caller,
+    input: ListMicrovms,
+) -> Result<Page<MicrovmSummary>> {
+    let filter = MicrovmFilter {
+        image: input
+            .image_identifier
+            .map(|identifier| caller.image_name(&identifier))
+            .transpose()?,
+        // No version has the number zero, so text that is no version matches nothing.
+        version: input.image_version.map(|version| version.parse().unwrap_or(ImageVersion(0))),
+        after: input.paging.after(&plane.page_key)?,
+        limit: input.paging.limit(),
+    };
+    let records = plane.store.microvms(caller.account, filter).await?;
+    let items = records.into_iter().map(|record| describe(&caller, record).summary).collect();
+    Ok(input.paging.page(&plane.page_key, items, |last| (last.started_at, last.microvm_id)))
+}
+
+pub(crate) async fn suspend(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
+    change(plane, caller, input, Change::Suspend).await
+}
+
+pub(crate) async fn resume(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
+    change(plane, caller, input, Change::Resume).await
+}
+
+pub(crate) async fn terminate(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
+    change(plane, caller, input, Change::Terminate).await
+}
+
+/// The host decides, since the record may lag behind.
+async fn change(plane: Plane, caller: Caller, input: OnMicrovm, change: Change) -> Result<Empty> {
+    let placement = input.find(&plane, &caller).await?.placement;
+    match plane.host.submit(Order::Change { placement, change }).await {
+        // So that a caller who now polls for a state does not see it from the time before.
+        Ok(sequence) => plane.catch_up_to(sequence).await,
+        Err(Refusal::Ended) if change == Change::Terminate => {}
+        Err(Refusal::Ended) => {
+            let id = placement.microvm;
+            return Err(invalid(format!(
+                "The MicroVM {id} has been terminated and its state cannot be changed."
+            )));
+        }
+        Err(refusal) => return Err(refusal.into()),
+    }
+    Ok(Empty {})
+}
+
+fn describe(caller: &Caller, record: MicrovmRecord) -> Microvm {
+    Microvm {
+        summary: MicrovmSummary {
+            microvm_id: record.placement.microvm,
+            state: record.state,
+            image_arn: caller.image_arn(&record.image),
+            image_version: record.version,
+            started_at: record.started_at,
+        },
+        endpoint: record.endpoint,
+        maximum_duration_in_seconds: record.settings.maximum_duration_seconds,
+        execution_role_arn: record.settings.execution_role_arn,
+        idle_policy: record.settings.idle_policy,
+        terminated_at: record.terminated_at,
+        state_reason: record.reason,
+        ingress_network_connectors: record.settings.ingress,
+        egress_network_connectors: record.settings.egress,
+    }
+}

@@ -1,0 +1,106 @@
+//! The rules for a build spec that the model cannot express, and its defaults.
+
+use std::collections::BTreeMap;
+
+use hearth_protocol::api::{BuildSpec, Hook, Hooks, Resources, base_image_arn};
+use hearth_protocol::{ImageName, ImageVersion, Secret};
+use strum::VariantArray;
+
+use super::{connectors, refuse_if_set};
+use crate::Caller;
+use crate::error::{Result, invalid};
+
+const MEMORY_SIZES_MIB: [u32; 5] = [512, 1024, 2048, 4096, 8192];
+const DEFAULT_MEMORY_MIB: u32 = 2048;
+const BASE_IMAGE_VERSION: &str = "1.0";
+
+/// The variables that every app gets, and that an image may therefore not set.
+const RESERVED: [&str; 4] = [
+    "AWS_REGION",
+    "AWS_LAMBDA_MICROVM_IMAGE_ARN",
+    "AWS_LAMBDA_MICROVM_IMAGE_NAME",
+    "AWS_LAMBDA_MICROVM_IMAGE_VERSION",
+];
+
+/// Returns the spec with the defaults filled in that AWS echoes.
+pub(super) fn complete(caller: &Caller, mut spec: BuildSpec) -> Result<BuildSpec> {
+    refuse_if_set("kmsKeyIdentifier", spec.kms_key_identifier.as_ref())?;
+    refuse_if_set(
+        "additionalOsCapabilities",
+        spec.additional_os_capabilities.iter().flatten().next(),
+    )?;
+    if !spec.base_image_arn.contains(":aws:microvm-image:") {
+        return Err(invalid(format!(
+            "baseImageArn must be a managed image, such as {}",
+            base_image_arn(&caller.region)
+        )));
+    }
+    let minimum_memory_mib = memory_mib(&spec);
+    if !MEMORY_SIZES_MIB.contains(&minimum_memory_mib) {
+        return Err(invalid(format!(
+            "The requested memory size of {minimum_memory_mib} MiB is not supported by base MicroVM image {}. \
+             Supported memory sizes in MiB are: {MEMORY_SIZES_MIB:?}.",
+            spec.base_image_arn
+        )));
+    }
+    check_hooks(spec.hooks.unwrap_or_default())?;
+    for (name, value) in spec.environment_variables.iter().flatten() {
+        if RESERVED.contains(&name.as_str()) {
+            return Err(invalid(format!("Environment variable key '{name}' is reserved")));
+        }
+        if name.contains(['=', '\0']) || value.contains('\0') {
+            return Err(invalid(format!(
+                "Environment variable {name:?} has '=' in its key, or a null character"
+            )));
+        }
+    }
+    spec.resources = Some(vec![Resources { minimum_memory_mib }]);
+    spec.base_image_version.get_or_insert_with(|| BASE_IMAGE_VERSION.into());
+    spec.egress_network_connectors =
+        Some(connectors::egress(caller, spec.egress_network_connectors)?);
+    Ok(spec)
+}
+
+pub(super) fn memory_mib(spec: &BuildSpec) -> u32 {
+    spec.resources.iter().flatten().next().map_or(DEFAULT_MEMORY_MIB, |it| it.minimum_memory_mib)
+}
+
+/// The bucket and the key of the zip.
+pub(super) fn artifact(spec: &BuildSpec) -> Result<(&str, &str)> {
+    let uri = &spec.code_artifact.uri;
+    let parts = uri.strip_prefix("s3://").and_then(|rest| rest.split_once('/'));
+    parts.ok_or_else(|| {
+        invalid(format!("codeArtifact.uri must read s3://<bucket>/<key>, not {uri:?}"))
+    })
+}
+
+pub(super) fn environment(
+    caller: &Caller,
+    spec: &BuildSpec,
+    image: &ImageName,
+    version: ImageVersion,
+) -> BTreeMap<String, Secret> {
+    let values =
+        [caller.region.clone(), caller.image_arn(image), image.to_string(), version.to_string()];
+    let own = spec.environment_variables.clone().into_iter().flatten();
+    own.chain(RESERVED.map(String::from).into_iter().zip(values))
+        .map(|(name, value)| (name, value.into()))
+        .collect()
+}
+
+fn check_hooks(hooks: Hooks) -> Result<()> {
+    let enabled: Vec<_> = Hook::VARIANTS.iter().filter(|&&hook| hooks.is_enabled(hook)).collect();
+    let fault = if enabled.iter().any(|hook| !hook.is_for_builds())
+        && !hooks.is_enabled(Hook::Ready)
+    {
+        "The ready (/ready) MicroVM image hook must be enabled when any MicroVM lifecycle hook \
+         (run, resume, suspend, or terminate) is enabled."
+    } else if hooks.port.is_some() && enabled.is_empty() {
+        "At least one MicroVM hook or MicroVM image hook must be enabled when the hooks port is specified"
+    } else if hooks.port.is_none() && !enabled.is_empty() {
+        "The hooks port must be specified when any MicroVM hook or MicroVM image hook is enabled"
+    } else {
+        return Ok(());
+    };
+    Err(invalid(fault))
+}

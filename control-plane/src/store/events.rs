@@ -1,0 +1,125 @@
+//! Writes a host's events to the records. One that is stale, or heard twice, changes nothing.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use hearth_protocol::api::{BuildState, MicrovmState};
+use hearth_protocol::host::{Epoch, Event, INTERNAL_ERROR, Placement};
+use hearth_protocol::{BuildId, Timestamp};
+use sqlx::{AnyConnection, query};
+
+use super::Store;
+use super::row::Columns;
+
+impl Store {
+    /// One transaction, and so one sync, for all.
+    pub(crate) async fn apply(&self, events: Vec<Event>) -> Result<()> {
+        let mut transaction = self.writer.begin().await?;
+        for event in events {
+            let database = &mut *transaction;
+            match event {
+                Event::Inventory { microvms, builds } => {
+                    reconcile(database, microvms, builds).await?
+                }
+                Event::Microvm { placement, state, reason, at } => {
+                    set_microvm(database, placement, state, reason, at).await?;
+                }
+                Event::Build { build, state, reason, at } => {
+                    set_build(database, build, state, reason, at).await?;
+                }
+            }
+        }
+        Ok(transaction.commit().await?)
+    }
+}
+
+/// Settles what a host's restart left open.
+async fn reconcile(
+    database: &mut AnyConnection,
+    microvms: Vec<Placement>,
+    builds: Vec<BuildId>,
+) -> Result<()> {
+    let (microvms, now) = (HashSet::<_>::from_iter(microvms), Timestamp::now());
+    let live = query("SELECT id, epoch FROM microvms WHERE terminated_at IS NULL");
+    for row in live.fetch_all(&mut *database).await?.into_iter().map(Columns) {
+        let placement = Placement { microvm: row.text("id")?, epoch: Epoch(row.number("epoch")?) };
+        if !microvms.contains(&placement) {
+            set_microvm(
+                database,
+                placement,
+                MicrovmState::Terminated,
+                Some(INTERNAL_ERROR.into()),
+                now,
+            )
+            .await?;
+        }
+    }
+    let unfinished = query("SELECT build FROM versions WHERE state IN ('PENDING', 'IN_PROGRESS')");
+    for row in unfinished.fetch_all(&mut *database).await?.into_iter().map(Columns) {
+        let build = row.text("build")?;
+        let (state, reason) = match builds.contains(&build) {
+            true => (BuildState::Successful, None),
+            false => (
+                BuildState::Failed,
+                Some(format!("{INTERNAL_ERROR} The server stopped during the build.")),
+            ),
+        };
+        set_build(database, build, state, reason, now).await?;
+    }
+    Ok(())
+}
+
+async fn set_microvm(
+    database: &mut AnyConnection,
+    placement: Placement,
+    state: MicrovmState,
+    reason: Option<String>,
+    at: Timestamp,
+) -> Result<()> {
+    query(
+        "UPDATE microvms SET state = $3, reason = $4, terminated_at = $5
+         WHERE id = $1 AND epoch = $2 AND terminated_at IS NULL",
+    )
+    .bind(placement.microvm.to_string())
+    .bind(i64::from(placement.epoch.0))
+    .bind(state.to_string())
+    .bind(reason)
+    .bind((state == MicrovmState::Terminated).then_some(at.millis()))
+    .execute(database)
+    .await?;
+    Ok(())
+}
+
+async fn set_build(
+    database: &mut AnyConnection,
+    build: BuildId,
+    state: BuildState,
+    reason: Option<String>,
+    at: Timestamp,
+) -> Result<()> {
+    let changed = query(
+        "UPDATE versions SET state = $2, reason = $3, updated_at = $4,
+            status = CASE $2 WHEN 'SUCCESSFUL' THEN 'ACTIVE' ELSE 'INACTIVE' END
+         WHERE build = $1 AND state IN ('PENDING', 'IN_PROGRESS')",
+    )
+    .bind(build.to_string())
+    .bind(state.to_string())
+    .bind(reason)
+    .bind(at.millis())
+    .execute(&mut *database)
+    .await?;
+    if changed.rows_affected() == 0 || !state.is_final() {
+        return Ok(());
+    }
+    // CREATING becomes CREATED or CREATE_FAILED, and UPDATING likewise.
+    query(
+        "UPDATE images SET state = REPLACE(state, 'ING', $2), updated_at = $3
+         WHERE (account, name) = (SELECT account, image FROM versions WHERE build = $1)",
+    )
+    .bind(build.to_string())
+    .bind(if state == BuildState::Successful { "ED" } else { "E_FAILED" })
+    .bind(at.millis())
+    .execute(database)
+    .await?;
+    Ok(())
+}

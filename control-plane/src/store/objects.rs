@@ -1,0 +1,73 @@
+//! The names of S3 objects. Each upload gets a blob of its own, so a name can be any text.
+
+use anyhow::Result;
+use hearth_protocol::{AccountId, Timestamp};
+use sqlx::any::AnyArguments;
+use sqlx::query::Query;
+use sqlx::{Any, query};
+
+use super::Store;
+use super::row::Columns;
+
+#[derive(Clone, Copy)]
+pub(crate) struct ObjectName<'a> {
+    pub(crate) account: AccountId,
+    pub(crate) bucket: &'a str,
+    pub(crate) key: &'a str,
+}
+
+pub(crate) struct ObjectRecord {
+    pub(crate) blob: String,
+    pub(crate) size: u64,
+    pub(crate) etag: String,
+    pub(crate) modified_at: Timestamp,
+}
+
+impl ObjectName<'_> {
+    fn query(self, sql: &'static str) -> Query<'static, Any, AnyArguments> {
+        query(sql).bind(self.account.to_string()).bind(self.bucket).bind(self.key)
+    }
+}
+
+impl ObjectRecord {
+    fn read(row: Columns) -> Result<Self> {
+        Ok(Self {
+            blob: row.text("blob")?,
+            size: row.number("size")?,
+            etag: row.text("etag")?,
+            modified_at: row.time("modified_at")?,
+        })
+    }
+}
+
+impl Store {
+    pub(crate) async fn object(&self, name: ObjectName<'_>) -> Result<Option<ObjectRecord>> {
+        let select =
+            name.query("SELECT * FROM objects WHERE account = $1 AND bucket = $2 AND name = $3");
+        select.fetch_optional(&self.reader).await?.map(Columns).map(ObjectRecord::read).transpose()
+    }
+
+    /// Returns the object that had the name before.
+    pub(crate) async fn put_object(
+        &self,
+        name: ObjectName<'_>,
+        object: &ObjectRecord,
+    ) -> Result<Option<ObjectRecord>> {
+        let mut transaction = self.writer.begin().await?;
+        let replaced = name
+            .query(
+                "DELETE FROM objects WHERE account = $1 AND bucket = $2 AND name = $3 RETURNING *",
+            )
+            .fetch_optional(&mut *transaction)
+            .await?;
+        name.query("INSERT INTO objects VALUES ($1, $2, $3, $4, $5, $6, $7)")
+            .bind(&object.blob)
+            .bind(i64::try_from(object.size)?)
+            .bind(&object.etag)
+            .bind(object.modified_at.millis())
+            .execute(&mut *transaction)
+            .await?;
+        transaction.commit().await?;
+        replaced.map(Columns).map(ObjectRecord::read).transpose()
+    }
+}
