@@ -1,0 +1,11 @@
+//! One file for each command: its arguments, and what it does.
+
+pub(crate) mod change;
+pub(crate) mod curl;
+pub(crate) mod doctor;
+pub(crate) mod env;
+pub(crate) mod image;
+pub(crate) mod ls;
+pub(crate) mod run;
+pub(crate) mod serve;
+pub(crate) mod setup;

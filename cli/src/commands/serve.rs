@@ -1,0 +1,148 @@
+//! `hearth serve`: a control plane and an agent in one process, joined in memory.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use hearth_client::Settings;
+use hearth_control_plane::{ControlPlane, Setup, Store};
+use hearth_protocol::token::TokenKey;
+use hearth_vmm_agent::{Agent, AgentSetup, EngineKind, listen_for_endpoints};
+use object_store::local::LocalFileSystem;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::host::data_dir::{DataDir, DataDirArgs};
+use crate::host::{self, EngineArgs, config, trust};
+use crate::terminal;
+
+const GUEST_INIT: &[u8] = include_bytes!(env!("GUEST_INIT"));
+/// The one that `hearth env` names. A client may sign for any.
+const REGION: &str = "us-east-1";
+/// For the last states to reach the database. If they do not, the next start reports them again.
+const LAST_WORDS: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    data_dir: DataDirArgs,
+    /// The address of the API
+    #[arg(long, default_value = "127.0.0.1:9400", value_name = "ADDRESS")]
+    listen: SocketAddr,
+    #[command(flatten)]
+    engine: EngineArgs,
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    host::require_root("serve", "make guests' networks and cgroups")?;
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    // Each microVM takes a dozen descriptors, and each connection one.
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    tokio::runtime::Runtime::new()?.block_on(serve(args))
+}
+
+async fn serve(args: Args) -> Result<()> {
+    // All that can refuse a start comes before anything is made.
+    let (mut data_dir, runtime) = (args.data_dir.locate()?, args.engine.runtime()?);
+    let config = config::read(args.config.as_deref())?;
+    let engine = choose_engine(&args.engine, &data_dir)?;
+    let vital = runtime.checks(engine).into_iter().filter(|check| check.is_vital);
+    let problems: Vec<_> = vital.filter_map(|check| check.problem).collect();
+    ensure!(problems.is_empty(), "this host cannot run {engine} yet:\n  {}", problems.join("\n  "));
+    let api_listener = listen_for_api(args.listen).await?;
+    let endpoint_port = config.endpoint_port.get();
+    let listener = listen_for_endpoints(endpoint_port)?;
+    let _claim = data_dir.claim(engine)?;
+    let stop = stop_signal()?;
+
+    let store = Store::open_sqlite(&data_dir.database()).await?;
+    let key = store.first_key().await?;
+    fs_err::create_dir_all(data_dir.blobs())?;
+    let blobs = Arc::new(LocalFileSystem::new_with_prefix(data_dir.blobs())?.with_fsync(true));
+    let agent = Agent::start(AgentSetup {
+        dir: data_dir.agent(),
+        config,
+        listener,
+        engine,
+        runtime,
+        guest_init: GUEST_INIT,
+        token_key: TokenKey::derive(&store.token_secret().await?),
+        artifacts: blobs.clone(),
+    });
+    let agent = Arc::new(agent.await?);
+
+    let serve_until_stopped = async {
+        let plane =
+            ControlPlane::start(Setup { store, blobs, host: agent.clone(), endpoint_port }).await?;
+        let url = format!("http://{}", api_listener.local_addr()?);
+        data_dir.write_client_settings(&Settings {
+            url: url.clone(),
+            region: REGION.into(),
+            key_id: key.id,
+            secret: key.secret,
+            trust: trust::publish(data_dir.path(), agent.authority_certificate())?,
+        })?;
+        terminal::print(format_args!("hearth ready on {url}, engine {engine}"))?;
+        tokio::select! {
+            () = plane.serve(api_listener) => {}
+            () = stop => tracing::info!("stopping; running microVMs are suspended until the next start"),
+        }
+        anyhow::Ok(())
+    };
+    // Even after a failure, since the agent may be running microVMs by now.
+    let (served, stopped) = (serve_until_stopped.await, agent.stop().await);
+    let _ = tokio::time::timeout(LAST_WORDS, agent.heard()).await;
+    served.and(stopped)
+}
+
+/// A data folder keeps its first engine, so that isolation never weakens unnoticed.
+fn choose_engine(args: &EngineArgs, data_dir: &DataDir) -> Result<EngineKind> {
+    match (data_dir.engine()?, args.named()) {
+        (Some(stored), Some(named)) if stored != named => bail!(
+            "{} holds snapshots for {stored}; use --engine {stored}, or another --data-dir for {named}",
+            data_dir.path().display()
+        ),
+        (stored, _) => Ok(stored.unwrap_or_else(|| args.engine())),
+    }
+}
+
+async fn listen_for_api(address: SocketAddr) -> Result<TcpListener> {
+    ensure!(
+        address.ip().is_loopback(),
+        "the API has no TLS, so --listen takes loopback addresses only"
+    );
+    match TcpListener::bind(address).await {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+            bail!(
+                "{address} is in use. Stop what listens there (`ss -ltnp` names it), or choose another with --listen"
+            )
+        }
+        listener => listener.with_context(|| format!("listening on {address}")),
+    }
+}
+
+/// A closed terminal counts too: dying of it would lose every running microVM.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let (mut interrupt, mut hangup) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,74 @@
+//! The `hearth` command: arguments, output, and the wiring of the other crates.
+
+mod commands;
+mod host;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use hearth_protocol::host::Change;
+
+use crate::commands::{change, curl, doctor, env, image, ls, run, serve, setup};
+
+/// AWS Lambda MicroVMs on your own machines.
+#[derive(Parser)]
+#[command(version)]
+struct Hearth {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Install the runtime files: the VMM, its guest kernel and the built-in bases
+    Setup(setup::Args),
+    /// Say what this host lacks, and the cure
+    Doctor(doctor::Args),
+    /// Run the server
+    Serve(serve::Args),
+    /// Print the variables that point AWS SDKs and the other commands at the server
+    Env(env::Args),
+    /// Work with images
+    #[command(subcommand)]
+    Image(image::Command),
+    /// Launch a microVM, and print its ID
+    Run(run::Args),
+    /// List microVMs
+    Ls(ls::Args),
+    /// Send an HTTPS request to a microVM's app
+    Curl(curl::Args),
+    /// Save microVMs to disk and stop them running
+    Suspend(change::Args),
+    /// Wake suspended microVMs
+    Resume(change::Args),
+    /// End microVMs, and delete their state
+    Terminate(change::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Hearth::parse().command {
+        Command::Setup(args) => setup::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
+        Command::Serve(args) => serve::run(args),
+        Command::Env(args) => env::run(&args),
+        Command::Image(command) => as_client(async |client| image::run(client, command).await),
+        Command::Run(args) => as_client(async |client| run::run(client, args).await),
+        Command::Ls(args) => as_client(async |client| ls::run(client, args).await),
+        Command::Curl(args) => as_client(async |client| curl::run(client, args).await),
+        Command::Suspend(args) => {
+            as_client(async |it| change::run(it, args, Change::Suspend).await)
+        }
+        Command::Resume(args) => as_client(async |it| change::run(it, args, Change::Resume).await),
+        Command::Terminate(args) => {
+            as_client(async |it| change::run(it, args, Change::Terminate).await)
+        }
+    };
+    result.map_or_else(|error| terminal::fail(&error), |()| ExitCode::SUCCESS)
+}
+
+fn as_client(command: impl AsyncFnOnce(&hearth_client::Client) -> Result<()>) -> Result<()> {
+    let client = hearth_client::Client::new(hearth_client::Settings::from_env()?)?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command(&client))
+}

@@ -1,0 +1,55 @@
+//! Output. Results go to standard output, and all else to standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use comfy_table::{Table, presets};
+
+/// Unlike `println!`, this does not panic when the reader has left.
+pub(crate) fn print(line: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+pub(crate) fn print_table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows.map(|row| row.map(|it| inert(&it))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    print(table.trim_fmt())
+}
+
+pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
+    if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe) {
+        eprintln!("error: {}", inert(&format!("{error:#}")));
+    }
+    ExitCode::FAILURE
+}
+
+/// Spells out control characters, so that text from a guest cannot steer the terminal.
+pub(crate) fn inert(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => safe.push(character),
+            _ if character.is_control() => safe.extend(character.escape_default()),
+            _ => safe.push(character),
+        }
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escape_sequences_show_as_text() {
+        assert_eq!(super::inert("é\x1b[2J\r\n\tb\rc"), "é\\u{1b}[2J\n\tb\\rc");
+    }
+}

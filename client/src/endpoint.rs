@@ -1,0 +1,43 @@
+//! Requests to an app, through its microVM's endpoint.
+
+use hearth_protocol::Endpoint;
+use hearth_protocol::api::{AuthToken, CreateAuthToken, Microvm, PortSpecification};
+use hearth_protocol::token::PORT_HEADER;
+use reqwest::{Method, RequestBuilder};
+
+use crate::{Client, Result};
+
+/// One port of one microVM, with a token that is good for an hour.
+#[derive(Clone)]
+pub struct App {
+    http: reqwest::Client,
+    endpoint: Endpoint,
+    port: u16,
+    token: AuthToken,
+}
+
+impl Client {
+    pub async fn app(&self, microvm: &Microvm, port: u16) -> Result<App> {
+        let request = CreateAuthToken {
+            expiration_in_minutes: 60,
+            allowed_ports: vec![PortSpecification::Port(port)],
+        };
+        let token = self.auth_token(microvm.summary.microvm_id, &request).await?;
+        Ok(App { http: self.http.clone(), endpoint: microvm.endpoint, port, token })
+    }
+}
+
+impl App {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let url = format!("https://{}/{}", self.endpoint, path.strip_prefix('/').unwrap_or(path));
+        let request = self.http.request(method, url).header(PORT_HEADER, self.port);
+        self.token
+            .auth_token
+            .iter()
+            .fold(request, |request, (name, value)| request.header(name, value.expose()))
+    }
+
+    pub fn get(&self, path: &str) -> RequestBuilder {
+        self.request(Method::GET, path)
+    }
+}

@@ -1,0 +1,86 @@
+//! Images: uploading a zip, and building it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek};
+
+use aws_sigv4::http_request::SignableBody;
+use hearth_protocol::api::{
+    AWS_PREFIX, BuildSpec, BuildState, CodeArtifact, CreateImage, ErrorKind, Image, StartedBuild,
+    Version, base_image_arn,
+};
+use hearth_protocol::{ImageName, ImageVersion};
+use reqwest::Method;
+use reqwest::header::CONTENT_LENGTH;
+use sha2::{Digest, Sha256};
+
+use crate::transport::NOTHING;
+use crate::{Client, Error, Result, poll};
+
+const BUCKET: &str = "hearth-artifacts";
+/// The API demands a build role, and Hearth makes no use of it.
+const BUILD_ROLE: &str = "arn:aws:iam::000000000000:role/hearth-build";
+
+impl Client {
+    /// Stores a zip under its own hash, and returns its `s3://` URI.
+    pub async fn upload(&self, mut zip: File) -> Result<String> {
+        let mut hash = Sha256::new();
+        zip.rewind()?;
+        let mut reader = BufReader::with_capacity(1 << 20, &zip);
+        while let chunk @ [_, ..] = reader.fill_buf()? {
+            hash.update(chunk);
+            let length = chunk.len();
+            reader.consume(length);
+        }
+        zip.rewind()?;
+        let hash = hex::encode(hash.finalize());
+        let object = format!("{BUCKET}/{hash}.zip");
+        let request =
+            self.signed("s3", Method::PUT, &format!("/{object}"), SignableBody::Precomputed(hash))?;
+        let request = request.header(CONTENT_LENGTH, zip.metadata()?.len());
+        self.send(request.body(tokio::fs::File::from_std(zip))).await?;
+        Ok(format!("s3://{object}"))
+    }
+
+    /// A spec for the zip at `uri`, with only the members that the API demands.
+    pub fn build_spec(&self, uri: String) -> BuildSpec {
+        BuildSpec {
+            base_image_arn: base_image_arn(&self.settings.region),
+            build_role_arn: BUILD_ROLE.into(),
+            code_artifact: CodeArtifact { uri },
+            ..BuildSpec::default()
+        }
+    }
+
+    /// Makes the image, or its next version, and waits for the build.
+    pub async fn build_image(&self, name: &ImageName, spec: BuildSpec) -> Result<Version> {
+        let started: StartedBuild =
+            match self.call(Method::PUT, &image_path(name), Some(&spec)).await {
+                Err(error) if error.kind() == Some(ErrorKind::NotFound) => {
+                    let create = CreateImage { name: name.clone(), tags: None, spec };
+                    self.call(Method::POST, &format!("{AWS_PREFIX}/microvm-images"), Some(&create))
+                        .await?
+                }
+                updated => updated?,
+            };
+        let finished = || async {
+            let version = self.version(name, started.image_version).await?;
+            Ok(version.state.is_final().then_some(version))
+        };
+        match poll(finished).await? {
+            version if version.state == BuildState::Successful => Ok(version),
+            version => Err(Error::BuildFailed(version.state_reason.unwrap_or_default())),
+        }
+    }
+
+    pub async fn image(&self, name: &ImageName) -> Result<Image> {
+        self.call(Method::GET, &image_path(name), NOTHING).await
+    }
+
+    pub async fn version(&self, name: &ImageName, version: ImageVersion) -> Result<Version> {
+        self.call(Method::GET, &format!("{}/versions/{version}", image_path(name)), NOTHING).await
+    }
+}
+
+fn image_path(name: &ImageName) -> String {
+    format!("{AWS_PREFIX}/microvm-images/{name}")
+}
