@@ -1,11 +1,11 @@
 //! The guest's state, and what each of the host's calls does to it.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use hearth_protocol::guest::{ExitCode, Freeze, Role, Start, Thaw};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 
 use crate::app::{self, App, Freezer};
 use crate::boot::{Booted, Platform};
@@ -22,7 +22,7 @@ pub(crate) struct Guest {
     pub(crate) frozen: Notify,
     identity: IdentityFiles,
     freezer: Freezer,
-    app: OnceCell<App>,
+    app: SetOnce<App>,
     settled_without_listening: Cell<bool>,
     launched_at: Cell<Instant>,
 }
@@ -35,7 +35,7 @@ impl Guest {
             frozen: Notify::new(),
             identity,
             freezer,
-            app: OnceCell::new(),
+            app: SetOnce::new(),
             settled_without_listening: Cell::new(false),
             launched_at: Cell::new(Instant::now()),
         }
@@ -46,9 +46,16 @@ impl Guest {
         if role == Role::App {
             self.identity.cover_machine_id()?;
         }
-        let app = App::start(process, &self.freezer)?;
-        self.app.get_or_init(|| app);
+        let _ = self.app.set(App::start(process, &self.freezer)?);
         Ok(())
+    }
+
+    /// Looks after the app for as long as this is polled. Returns only if that fails.
+    pub(crate) async fn tend(&self) -> anyhow::Error {
+        match self.app.wait().await.tend().await {
+            Ok(()) => std::future::pending().await,
+            Err(error) => error,
+        }
     }
 
     pub(crate) async fn settle(&self) -> Result<()> {
@@ -62,7 +69,7 @@ impl Guest {
     }
 
     pub(crate) async fn wait(&self) -> Result<ExitCode> {
-        self.app()?.wait().await
+        Ok(self.app()?.wait().await)
     }
 
     pub(crate) fn tail(&self) -> Result<String> {

@@ -13,16 +13,10 @@ mod identity;
 use std::rc::Rc;
 
 use anyhow::Result;
-use tokio::task::LocalSet;
 
 use crate::guest::Guest;
 
 /// An error here ends the guest, and reaches the host on the console.
 fn main() -> Result<()> {
-    let booted = boot::boot()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    LocalSet::new().block_on(&runtime, async {
-        let guest = Rc::new(Guest::new(booted));
-        channel::serve_forever(guest).await
-    })
+    channel::serve_forever(&Rc::new(Guest::new(boot::boot()?)))
 }

@@ -20,6 +20,8 @@ pub(crate) fn run_with_input(command: &mut Command, input: &str) -> Result<()> {
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
     let output = child.wait_with_output()?;
     let said = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{name} failed ({}): {}", output.status, said.trim());
+    // A Go program that panics goes on to list its stack.
+    let said = said.split("\ngoroutine ").next().unwrap_or_default().trim();
+    ensure!(output.status.success(), "{name} failed ({}): {said}", output.status);
     Ok(())
 }

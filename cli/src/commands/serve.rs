@@ -15,6 +15,10 @@ use object_store::local::LocalFileSystem;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt;
+use tracing_subscriber::prelude::*;
 
 use crate::host::data_dir::{DataDir, DataDirArgs};
 use crate::host::{self, EngineArgs, config, trust};
@@ -42,11 +46,10 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     host::require_root("serve", "make guests' networks and cgroups")?;
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    // Libraries log what clients do wrong, and those clients are told themselves.
+    let ours = Targets::new().with_target("hearth", Level::INFO);
+    let log = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(log).with(ours).init();
     // Each microVM takes a dozen descriptors, and each connection one.
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;

@@ -5,18 +5,17 @@ mod processes;
 mod settle;
 mod spawn;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::io::{self, PipeReader};
 
 use anyhow::{Context, Result};
 use hearth_protocol::guest::{ExitCode, Process};
 use rustix::process::{Pid, WaitOptions};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::watch;
-use tokio::task::spawn_local;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::SetOnce;
 
 pub(crate) use self::freezer::Freezer;
 pub(crate) use self::settle::settle;
@@ -25,64 +24,74 @@ pub(crate) use self::settle::settle;
 const TAIL_BYTES: usize = 4096;
 
 pub(crate) struct App {
-    exit: watch::Receiver<Option<ExitCode>>,
-    tail: Rc<RefCell<VecDeque<u8>>>,
+    main: Pid,
+    output: PipeReader,
+    tail: RefCell<VecDeque<u8>>,
+    main_code: Cell<Option<ExitCode>>,
+    /// Set when every process is gone and all output has been read.
+    exit: SetOnce<ExitCode>,
 }
 
 impl App {
     pub(crate) fn start(process: Process, freezer: &Freezer) -> Result<Self> {
-        let children = signal(SignalKind::child())?;
-        let (reader, writer) = std::io::pipe()?;
+        let (output, writer) = io::pipe()?;
         let main = spawn::spawn(process, writer, freezer)?;
-
-        let tail = Rc::default();
-        let output = pipe::Receiver::from_owned_fd(reader.into())?;
-        let drained = spawn_local(keep_tail(output, Rc::clone(&tail)));
-        let (report, exit) = watch::channel(None);
-        spawn_local(async move {
-            let code = reap(main, children).await;
-            let _ = drained.await;
-            report.send_replace(Some(code));
-        });
-        Ok(Self { exit, tail })
+        Ok(Self {
+            main,
+            output,
+            tail: RefCell::default(),
+            main_code: Cell::default(),
+            exit: SetOnce::new(),
+        })
     }
 
-    /// Returns when every process is gone and its output has been read.
-    pub(crate) async fn wait(&self) -> Result<ExitCode> {
-        self.exit.clone().wait_for(Option::is_some).await?.context("the exit code is missing")
+    /// Reads the output and reaps children until the app has ended. It can be dropped at any
+    /// point, and taken up again on another runtime.
+    pub(crate) async fn tend(&self) -> Result<()> {
+        tokio::try_join!(self.keep_tail(), self.reap())?;
+        let _ = self.exit.set(self.main_code.get().context("the main process has vanished")?);
+        Ok(())
+    }
+
+    pub(crate) async fn wait(&self) -> ExitCode {
+        *self.exit.wait().await
     }
 
     pub(crate) fn tail(&self) -> String {
         String::from_utf8_lossy(self.tail.borrow_mut().make_contiguous()).into_owned()
     }
-}
 
-async fn keep_tail(mut output: pipe::Receiver, tail: Rc<RefCell<VecDeque<u8>>>) {
-    let mut chunk = vec![0; 16 << 10];
-    while let Ok(length @ 1..) = output.read(&mut chunk).await {
-        let mut tail = tail.borrow_mut();
-        tail.extend(&chunk[..length]);
-        let excess = tail.len().saturating_sub(TAIL_BYTES);
-        tail.drain(..excess);
+    async fn keep_tail(&self) -> io::Result<()> {
+        let mut output = pipe::Receiver::from_owned_fd(self.output.try_clone()?.into())?;
+        let mut chunk = Vec::with_capacity(16 << 10);
+        while output.read_buf(&mut chunk).await? > 0 {
+            let mut tail = self.tail.borrow_mut();
+            tail.extend(chunk.drain(..));
+            let excess = tail.len().saturating_sub(TAIL_BYTES);
+            tail.drain(..excess);
+        }
+        Ok(())
     }
-}
 
-/// Reaps children, orphans included, until none is left. The end of `main` ends the others.
-async fn reap(main: Pid, mut children: Signal) -> ExitCode {
-    let mut code = None;
-    while let Ok(ended) = rustix::process::wait(WaitOptions::NOHANG) {
-        match ended {
-            Some((pid, status)) if pid == main => {
-                code = status.exit_status().or(status.terminating_signal().map(|it| 128 + it));
-            }
-            Some(_) => {}
-            None => {
-                if code.is_some() {
-                    processes::signal_all(libc::SIGKILL);
+    /// Reaps children, orphans included, until none is left. The end of `main` ends the others.
+    async fn reap(&self) -> io::Result<()> {
+        let mut children = signal(SignalKind::child())?;
+        while let Ok(ended) = rustix::process::wait(WaitOptions::NOHANG) {
+            match ended {
+                Some((pid, status)) if pid == self.main && self.main_code.get().is_none() => {
+                    self.main_code.set(
+                        status.exit_status().or(status.terminating_signal().map(|it| 128 + it)),
+                    );
                 }
-                children.recv().await;
+                Some(_) => {}
+                None => {
+                    if self.main_code.get().is_some() {
+                        processes::signal_all(libc::SIGKILL);
+                    }
+                    children.recv().await;
+                }
             }
         }
+        Ok(())
     }
-    code.expect("the main process is a child, so it was reaped")
 }

@@ -8,12 +8,13 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::Result;
 use hearth_protocol::guest::{
     CHANNEL_PORT, CONNECTION_WINDOW, GATEWAY_ADDRESS, MAX_FRAME, STREAM_WINDOW,
 };
 use socket2::{SockAddr, Socket, Type};
 use tokio::net::TcpStream;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, LocalSet};
 
 use crate::boot::Platform;
 use crate::guest::Guest;
@@ -21,20 +22,42 @@ use crate::guest::Guest;
 const FIRST_RETRY: Duration = Duration::from_millis(1);
 const LAST_RETRY: Duration = Duration::from_secs(1);
 
-pub(crate) async fn serve_forever(guest: Rc<Guest>) -> ! {
+pub(crate) fn serve_forever(guest: &Rc<Guest>) -> Result<()> {
     let mut retry = FIRST_RETRY;
     loop {
-        let Ok(link) = dial(&guest.platform) else {
-            tokio::time::sleep(retry).await;
-            retry = LAST_RETRY.min(retry * 2);
-            continue;
-        };
-        retry = FIRST_RETRY;
-        // Every snapshot finds guest-init in this call, and ends it by resetting the link. It
-        // blocks because epoll would miss that: on Firecracker a reset is no read event, and
-        // gVisor can lose an event that arises during a checkpoint.
+        // Each link gets a runtime of its own, so that no epoll set with a past is in a snapshot.
+        // On a restore, gVisor before April 2026 can revive an entry that was removed from one,
+        // and tokio would follow that to freed memory.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let link = await_host(&guest.platform);
+        LocalSet::new().block_on(&runtime, async {
+            let session = async {
+                if let Ok(link) = link {
+                    retry = FIRST_RETRY;
+                    let _ = serve(link, guest).await;
+                } else {
+                    tokio::time::sleep(retry).await;
+                    retry = LAST_RETRY.min(retry * 2);
+                }
+            };
+            tokio::select! {
+                () = session => Ok(()),
+                error = guest.tend() => Err(error),
+            }
+        })?;
+        runtime.shutdown_background();
+    }
+}
+
+/// Returns a link on which the host has spoken.
+///
+/// Every snapshot finds guest-init in here, and resets the link that it waits on. The wait blocks
+/// because epoll would miss that: on Firecracker a reset is no read event.
+fn await_host(platform: &Platform) -> io::Result<Socket> {
+    loop {
+        let link = dial(platform)?;
         if let Ok(1) = link.peek(&mut [MaybeUninit::uninit()]) {
-            let _ = serve(link, &guest).await;
+            return Ok(link);
         }
     }
 }
@@ -77,7 +100,6 @@ async fn serve(link: Socket, guest: &Rc<Guest>) -> io::Result<()> {
             () = guest.frozen.notified() => break,
         }
     }
-    // This closes the app's side of every tunnel.
-    tasks.shutdown().await;
+    // Dropping the tasks closes the app's side of every tunnel.
     Ok(())
 }
