@@ -1,22 +1,18 @@
 //! Dials the host and serves its streams; after each freeze and each snapshot, dials again.
 
+mod link;
 mod streams;
 
 use std::io;
-use std::mem::MaybeUninit;
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use hearth_protocol::guest::{
-    CHANNEL_PORT, CONNECTION_WINDOW, GATEWAY_ADDRESS, MAX_FRAME, STREAM_WINDOW,
-};
-use socket2::{SockAddr, Socket, Type};
-use tokio::net::TcpStream;
+use hearth_protocol::guest::{CONNECTION_WINDOW, MAX_FRAME, STREAM_WINDOW};
+use socket2::Socket;
 use tokio::task::{JoinSet, LocalSet};
 
-use crate::boot::Platform;
+use self::link::Link;
 use crate::guest::Guest;
 
 const FIRST_RETRY: Duration = Duration::from_millis(1);
@@ -29,12 +25,12 @@ pub(crate) fn serve_forever(guest: &Rc<Guest>) -> Result<()> {
         // On a restore, gVisor before April 2026 can revive an entry that was removed from one,
         // and tokio would follow that to freed memory.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let link = await_host(&guest.platform);
+        let socket = link::await_host(&guest.platform);
         LocalSet::new().block_on(&runtime, async {
             let session = async {
-                if let Ok(link) = link {
+                if let Ok(socket) = socket {
                     retry = FIRST_RETRY;
-                    let _ = serve(link, guest).await;
+                    let _ = serve(socket, guest).await;
                 } else {
                     tokio::time::sleep(retry).await;
                     retry = LAST_RETRY.min(retry * 2);
@@ -49,36 +45,7 @@ pub(crate) fn serve_forever(guest: &Rc<Guest>) -> Result<()> {
     }
 }
 
-/// Returns a link on which the host has spoken.
-///
-/// Every snapshot finds guest-init in here, and resets the link that it waits on. The wait blocks
-/// because epoll would miss that: on Firecracker a reset is no read event.
-fn await_host(platform: &Platform) -> io::Result<Socket> {
-    loop {
-        let link = dial(platform)?;
-        if let Ok(1) = link.peek(&mut [MaybeUninit::uninit()]) {
-            return Ok(link);
-        }
-    }
-}
-
-fn dial(platform: &Platform) -> io::Result<Socket> {
-    let host = match platform {
-        Platform::Firecracker(_) => SockAddr::vsock(libc::VMADDR_CID_HOST, CHANNEL_PORT.into()),
-        Platform::Gvisor => SocketAddr::from((GATEWAY_ADDRESS, CHANNEL_PORT)).into(),
-    };
-    let link = Socket::new(host.domain(), Type::STREAM, None)?;
-    if host.is_ipv4() {
-        link.set_tcp_nodelay(true)?;
-    }
-    link.connect(&host)?;
-    Ok(link)
-}
-
-async fn serve(link: Socket, guest: &Rc<Guest>) -> io::Result<()> {
-    link.set_nonblocking(true)?;
-    // For reading and writing, tokio's type serves a vsock just as well.
-    let link = TcpStream::from_std(link.into())?;
+async fn serve(socket: Socket, guest: &Rc<Guest>) -> io::Result<()> {
     let mut connection = h2::server::Builder::new()
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
@@ -86,7 +53,7 @@ async fn serve(link: Socket, guest: &Rc<Guest>) -> io::Result<()> {
         // These two limits guard a server against its clients, and ours is the host.
         .max_pending_accept_reset_streams(usize::MAX)
         .max_local_error_reset_streams(None)
-        .handshake(link)
+        .handshake(Link::new(socket, &guest.platform)?)
         .await
         .map_err(io::Error::other)?;
     let mut tasks = JoinSet::new();

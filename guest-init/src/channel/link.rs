@@ -1,0 +1,85 @@
+//! The connection to the host.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use hearth_protocol::guest::{CHANNEL_PORT, GATEWAY_ADDRESS};
+use socket2::{SockAddr, Socket, Type};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use crate::boot::Platform;
+
+/// The kernel scatters a larger vsock packet over several buffers, and Firecracker before 1.14
+/// corrupts such a packet when the host is slow to read.
+const LARGEST_VSOCK_WRITE: usize = 30 << 10;
+
+/// Returns a socket on which the host has spoken.
+///
+/// Every snapshot finds guest-init in here, and resets the socket that it waits on. The wait
+/// blocks because epoll would miss that: on Firecracker a reset is no read event.
+pub(super) fn await_host(platform: &Platform) -> io::Result<Socket> {
+    let host = match platform {
+        Platform::Firecracker(_) => SockAddr::vsock(libc::VMADDR_CID_HOST, CHANNEL_PORT.into()),
+        Platform::Gvisor => SocketAddr::from((GATEWAY_ADDRESS, CHANNEL_PORT)).into(),
+    };
+    loop {
+        let socket = Socket::new(host.domain(), Type::STREAM, None)?;
+        if host.is_ipv4() {
+            socket.set_tcp_nodelay(true)?;
+        }
+        socket.connect(&host)?;
+        if let Ok(1) = socket.peek(&mut [MaybeUninit::uninit()]) {
+            return Ok(socket);
+        }
+    }
+}
+
+pub(super) struct Link {
+    /// For reading and writing, this type serves a vsock just as well.
+    stream: TcpStream,
+    largest_write: usize,
+}
+
+impl Link {
+    pub(super) fn new(socket: Socket, platform: &Platform) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        let largest_write = match platform {
+            Platform::Firecracker(_) => LARGEST_VSOCK_WRITE,
+            Platform::Gvisor => usize::MAX,
+        };
+        Ok(Self { stream: TcpStream::from_std(socket.into())?, largest_write })
+    }
+}
+
+impl AsyncRead for Link {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Link {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let length = buf.len().min(self.largest_write);
+        Pin::new(&mut self.stream).poll_write(cx, &buf[..length])
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
