@@ -1,0 +1,3 @@
+FROM hearth.internal/python
+COPY probe.py /
+CMD ["python3", "/probe.py"]

@@ -1,0 +1,120 @@
+//! `runsc restore`.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use hearth_e2e::{sh, source};
+use hearth_images::Layer;
+use hearth_vmm_agent::Runtime;
+use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{Bare, GUEST, HOST, first_byte};
+use crate::APP;
+
+const GUEST_MAC: &str = "02:00:00:00:00:02";
+
+pub(super) struct Gvisor {
+    runsc: PathBuf,
+    dir: TempDir,
+}
+
+impl Gvisor {
+    pub(super) fn prepare(runtime: &Runtime, base: &Layer) -> Result<Self> {
+        let mut bare = Self { runsc: runtime.runsc(), dir: TempDir::new()? };
+        let (dir, tree, app) = (bare.dir.path(), base.tree(), source(APP));
+        sh(&format!(
+            "cd {dir:?}; mkdir root upper work writes checkpoint; touch netns; cp -r {app:?} upper/app
+            mount -t overlay overlay -o lowerdir={tree:?},upperdir=upper,workdir=work root
+            unshare --net=netns ip link set lo up
+            ip link add bare type veth peer eth0 address {GUEST_MAC} netns ./netns
+            ip address add {HOST}/30 dev bare; ip link set bare up
+            ip neighbour add {GUEST} lladdr {GUEST_MAC} dev bare
+            nsenter --net=netns ip link set eth0 up"
+        ))?;
+        let namespaces = json!([
+            { "type": "pid" }, { "type": "mount" }, { "type": "network", "path": dir.join("netns") },
+        ]);
+        let config = json!({
+            "ociVersion": "1.0.0",
+            "root": { "path": "root" },
+            "process": { "args": ["/usr/bin/python3", "app.py"], "cwd": "/app", "user": { "uid": 0, "gid": 0 } },
+            "linux": { "namespaces": namespaces },
+        });
+        fs_err::write(dir.join("config.json"), config.to_string())?;
+
+        bare.get_ready()?;
+        let _hidden = HiddenSettings::new()?;
+        bare.run(&["run", "--detach"])?;
+        first_byte(|| true)?;
+        bare.run(&["checkpoint", "--compression=none", "--image-path=checkpoint"])?;
+        bare.run(&["delete", "--force"])?;
+        Ok(bare)
+    }
+
+    fn runsc(&self, action: &[&str]) -> Command {
+        let mut runsc = Command::new(&self.runsc);
+        runsc.args(["--platform=systrap", "--net-disconnect-ok", "--ignore-cgroups"]);
+        runsc.arg(format!("--root={}/state", self.dir.path().display()));
+        runsc.arg(format!("--overlay2=root:dir={}/writes", self.dir.path().display()));
+        runsc.args(action).arg("bare").current_dir(&self.dir);
+        runsc.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        runsc
+    }
+
+    fn run(&self, action: &[&str]) -> Result<()> {
+        ensure!(self.runsc(action).status()?.success(), "runsc {action:?} failed");
+        Ok(())
+    }
+}
+
+impl Bare for Gvisor {
+    /// Each sandbox takes the address off its link.
+    fn get_ready(&mut self) -> Result<()> {
+        sh(&format!(
+            "nsenter --net={:?} ip address replace {GUEST}/30 dev eth0",
+            self.dir.path().join("netns")
+        ))
+    }
+
+    fn restore(&mut self) -> Result<Duration> {
+        let _hidden = HiddenSettings::new()?;
+        let started = Instant::now();
+        let mut restore =
+            self.runsc(&["restore", "--detach", "--image-path=checkpoint"]).spawn()?;
+        let answered = first_byte(|| restore.try_wait().is_ok_and(|status| status.is_some()));
+        let elapsed = started.elapsed();
+        restore.wait()?;
+        self.run(&["delete", "--force"])?;
+        answered.map(|()| elapsed)
+    }
+}
+
+impl Drop for Gvisor {
+    fn drop(&mut self) {
+        for mount in ["root", "netns"] {
+            let _ = unmount(self.dir.path().join(mount), UnmountFlags::DETACH);
+        }
+    }
+}
+
+/// Debian's `runsc` starts only while it cannot see the network's settings.
+struct HiddenSettings;
+
+impl HiddenSettings {
+    const DIR: &str = "/proc/sys/net";
+
+    fn new() -> Result<Self> {
+        mount("tmpfs", Self::DIR, "tmpfs", MountFlags::empty(), None)?;
+        Ok(Self)
+    }
+}
+
+impl Drop for HiddenSettings {
+    fn drop(&mut self) {
+        let _ = unmount(Self::DIR, UnmountFlags::DETACH);
+    }
+}

@@ -1,0 +1,99 @@
+//! Hearth's side: each time runs from the client's first call to the app's first byte over TLS.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use hearth_client::{App, Client, zip_folder};
+use hearth_e2e::{Server, sh, source};
+use hearth_protocol::api::{
+    BuildSpec, Hook, Hooks, IdlePolicy, Microvm, MicrovmState, Resources, RunMicrovm,
+};
+use hearth_protocol::host::Change;
+use hearth_protocol::token::DEFAULT_PORT;
+use tempfile::TempDir;
+
+use crate::{APP, MEMORY_MIB};
+
+const IMAGE: &str = "bench";
+
+pub(crate) struct Ours {
+    server: Server,
+    client: Client,
+    app: TempDir,
+}
+
+impl Ours {
+    pub(crate) async fn start() -> Result<Self> {
+        let (server, app) = (Server::start("burst_factor = 1")?, TempDir::new()?);
+        sh(&format!("cp {:?}/* {:?}", source(APP), app.path()))?;
+        let ours = Self { client: server.client(), server, app };
+        ours.build().await?;
+        Ok(ours)
+    }
+
+    /// The signatures, the database, the token, a new TLS connection and the run hook.
+    pub(crate) async fn launch(&self) -> Result<(Duration, Microvm)> {
+        let idle_policy = IdlePolicy {
+            max_idle_duration_seconds: 600,
+            suspended_duration_seconds: 600,
+            auto_resume_enabled: true,
+        };
+        let launch = RunMicrovm {
+            image_identifier: IMAGE.into(),
+            idle_policy: Some(idle_policy),
+            ..Default::default()
+        };
+        let started = Instant::now();
+        let microvm = self.client.run(&launch).await?;
+        first_byte(&self.client.app(&microvm, DEFAULT_PORT).await?).await?;
+        Ok((started.elapsed(), microvm))
+    }
+
+    /// Returns a client of its app that has no connection and no TLS session to reuse.
+    pub(crate) async fn suspend(&self, microvm: &Microvm) -> Result<App> {
+        self.change(microvm, Change::Suspend, MicrovmState::Suspended).await?;
+        Ok(self.server.client().app(microvm, DEFAULT_PORT).await?)
+    }
+
+    pub(crate) async fn terminate(&self, microvm: &Microvm) -> Result<()> {
+        self.change(microvm, Change::Terminate, MicrovmState::Terminated).await
+    }
+
+    /// Changes one line of the app, then packs, uploads, builds and launches it.
+    pub(crate) async fn rebuild(&self, edit: usize) -> Result<Duration> {
+        let greeting = format!("\"hello {edit}\"");
+        let code = fs_err::read_to_string(source(APP).join("app.py"))?;
+        fs_err::write(self.app.path().join("app.py"), code.replace("\"hello\"", &greeting))?;
+        let started = Instant::now();
+        self.build().await?;
+        let (_, microvm) = self.launch().await?;
+        let elapsed = started.elapsed();
+
+        let answer =
+            self.client.app(&microvm, DEFAULT_PORT).await?.get("/").send().await?.text().await?;
+        ensure!(answer.contains(&greeting), "the old code answered: {answer}");
+        self.terminate(&microvm).await.map(|()| elapsed)
+    }
+
+    async fn build(&self) -> Result<()> {
+        let mut hooks = Hooks { port: Some(9000), ..Hooks::default() };
+        hooks.enable(Hook::Ready, None);
+        hooks.enable(Hook::Run, Some(30));
+        let uri = self.client.upload(zip_folder(self.app.path(), |_, _| true)?).await?;
+        let resources = Some(vec![Resources { minimum_memory_mib: MEMORY_MIB }]);
+        let spec = BuildSpec { hooks: Some(hooks), resources, ..self.client.build_spec(uri) };
+        Ok(self.client.build_image(&IMAGE.parse()?, spec).await.map(drop)?)
+    }
+
+    async fn change(&self, microvm: &Microvm, change: Change, state: MicrovmState) -> Result<()> {
+        self.client.change(microvm.summary.microvm_id, change).await?;
+        Ok(self.client.wait_for(microvm.summary.microvm_id, &[state]).await.map(drop)?)
+    }
+}
+
+/// Of the body.
+pub(crate) async fn first_byte(app: &App) -> Result<Duration> {
+    let started = Instant::now();
+    app.get("/").send().await?.error_for_status()?.chunk().await?.context("the answer is empty")?;
+    Ok(started.elapsed())
+}

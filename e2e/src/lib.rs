@@ -1,0 +1,62 @@
+//! What the end-to-end suite, the demo and the benchmark share: a real server, in a network that
+//! leads nowhere. All of it needs root.
+
+mod server;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::thread::UnshareFlags;
+use xshell::{Shell, cmd};
+
+pub use self::server::Server;
+
+/// Gives this thread, and all that it starts, a network with nothing but loopback, and its own mounts.
+pub fn seal() -> Result<()> {
+    unshare(UnshareFlags::NEWNET).context("making a sealed network, which needs root")?;
+    own_mounts()?;
+    sh("ip link set lo up")
+}
+
+/// From now on, what this thread mounts is hidden from all that it did not start after this.
+pub fn own_mounts() -> Result<()> {
+    unshare(UnshareFlags::NEWNS | UnshareFlags::FS)?;
+    Ok(mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?)
+}
+
+fn unshare(namespaces: UnshareFlags) -> Result<()> {
+    // SAFETY: only unsharing the descriptor table can break Rust's assumptions, and no caller does.
+    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
+}
+
+/// Runs a script, and fails at the first of its commands that does.
+pub fn sh(script: &str) -> Result<()> {
+    let shell = Shell::new()?;
+    Ok(cmd!(shell, "sh -ec {script}").quiet().run()?)
+}
+
+/// A path in the checkout.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+/// A setting that `cargo xtask` passes on.
+pub fn setting(name: &str) -> Result<String> {
+    std::env::var(name)
+        .with_context(|| format!("{name} is not set; run this through `cargo xtask`"))
+}
+
+pub fn is_emulated() -> bool {
+    setting("HEARTH_TEST_EMULATED").is_ok()
+}
+
+/// Waits for `check` to hold. The limit is there to end a hang, and measures nothing.
+pub async fn until(what: &str, mut check: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !check().await {
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(if is_emulated() { 200 } else { 20 })).await;
+    }
+}

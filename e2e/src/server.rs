@@ -1,0 +1,119 @@
+//! A `hearth serve` process with a data folder of its own.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use hearth_client::{Client, Settings};
+use rustix::process::{Pid, Signal};
+use tempfile::TempDir;
+
+/// Dropping it stops the server and removes its files.
+pub struct Server {
+    dir: TempDir,
+    process: Option<Child>,
+    /// What `hearth env` printed.
+    variables: HashMap<String, String>,
+    /// The line with which it said that it is ready.
+    pub ready: String,
+}
+
+impl Server {
+    /// Call [`seal`](crate::seal) first. `config` is the text of the configuration file.
+    pub fn start(config: &str) -> Result<Self> {
+        let mut server = Self {
+            dir: TempDir::new()?,
+            process: None,
+            variables: HashMap::new(),
+            ready: String::new(),
+        };
+        server.start_again(config)?;
+        let printed =
+            server.hearth(&["env", "--data-dir", &server.data_dir().to_string_lossy()])?;
+        let words = shlex::split(&printed).context("`hearth env` printed no shell code")?;
+        let pairs = words.iter().filter_map(|word| word.split_once('='));
+        server.variables = pairs.map(|(name, value)| (name.into(), value.into())).collect();
+        Ok(server)
+    }
+
+    /// Starts a stopped server on the data folder that it had.
+    pub fn start_again(&mut self, config: &str) -> Result<()> {
+        let file = self.dir.path().join("config.toml");
+        fs_err::write(&file, config)?;
+        let mut serve = Self::program();
+        serve.arg("serve").arg("--data-dir").arg(self.data_dir()).arg("--config").arg(file);
+        serve.args(["--engine", &crate::setting("HEARTH_TEST_ENGINE").unwrap_or("auto".into())]);
+        // SAFETY: the closure makes one system call, takes no lock and allocates nothing.
+        unsafe {
+            serve.pre_exec(|| {
+                Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
+            })
+        };
+        let process = self.process.insert(serve.stdout(Stdio::piped()).spawn()?);
+        self.ready.clear();
+        BufReader::new(process.stdout.take().context("the server has no output")?)
+            .read_line(&mut self.ready)?;
+        ensure!(self.ready.starts_with("hearth ready"), "the server did not start");
+        Ok(())
+    }
+
+    /// Returns whether it ended well.
+    pub fn stop(&mut self, signal: Signal) -> Result<bool> {
+        let mut process = self.process.take().context("the server is not running")?;
+        rustix::process::kill_process(Pid::from_child(&process), signal)?;
+        Ok(process.wait()?.success())
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir.path().join("data")
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings::from_variables(|name| self.variables.get(name).cloned())
+            .expect("`hearth env` names all")
+    }
+
+    /// A new one, so with no connection open yet.
+    pub fn client(&self) -> Client {
+        Client::new(self.settings()).expect("the trust bundle can be read")
+    }
+
+    /// The `hearth` that was built with this program, and with no server named.
+    pub fn program() -> Command {
+        let own = std::env::current_exe().unwrap_or_default();
+        let beside = own.ancestors().map(|dir| dir.join("hearth")).find(|path| path.is_file());
+        Command::new(beside.unwrap_or_else(|| "hearth".into()))
+    }
+
+    /// Gives a command the environment of a user who has run `hearth env`.
+    pub fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.envs(&self.variables).env("AWS_EC2_METADATA_DISABLED", "true").env("no_proxy", "*")
+    }
+
+    /// Runs a `hearth` command in the checkout, and returns its output. An error has its messages.
+    pub fn hearth(&self, arguments: &[&str]) -> Result<String> {
+        let output = self
+            .configure(&mut Self::program())
+            .current_dir(crate::source(""))
+            .args(arguments)
+            .output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        Ok(String::from_utf8(output.stdout)?.trim_end().into())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.stop(Signal::TERM);
+        if let Some(bundle) = self.variables.get("AWS_CA_BUNDLE") {
+            let _ = std::fs::remove_file(Path::new(bundle));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What a server and its microVMs hold on the host, seen from outside.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hearth_e2e::until;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{Vm, World};
+
+pub(crate) struct Cell {
+    pub(crate) dir: PathBuf,
+}
+
+impl World {
+    pub(crate) fn agent_dir(&self, name: &str) -> PathBuf {
+        self.data_dir().join("agent").join(name)
+    }
+
+    /// The names in one of the agent's folders.
+    pub(crate) fn listing(&self, name: &str) -> BTreeSet<String> {
+        let entries = fs::read_dir(self.agent_dir(name)).unwrap();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    pub(crate) fn cell_of(&self, vm: &Vm) -> Option<Cell> {
+        let mut dirs =
+            self.listing("cells").into_iter().map(|name| self.agent_dir("cells").join(name));
+        let owner = PathBuf::from(vm.id.to_string());
+        dirs.find(|dir| fs::read_link(dir.join("microvm")).is_ok_and(|it| it == owner))
+            .map(|dir| Cell { dir })
+    }
+
+    /// Kills the process that a suspended microVM kept, so that it must wake from disk.
+    pub(crate) async fn lose_kept_process(&self, vm: &Vm) {
+        self.cell_of(vm).expect("the process was kept").kill();
+        until("the server notices", async || self.cell_of(vm).is_none()).await;
+    }
+
+    /// The names of the links in the server's network.
+    pub(crate) fn links(&self) -> BTreeSet<String> {
+        let table = fs::read_to_string("/proc/thread-self/net/dev").unwrap();
+        table.lines().filter_map(|line| Some(line.split_once(':')?.0.trim().to_owned())).collect()
+    }
+
+    pub(crate) fn mounts(&self) -> String {
+        fs::read_to_string(format!("/proc/{}/mountinfo", self.pid().unwrap())).unwrap()
+    }
+}
+
+impl Cell {
+    fn name(&self) -> &str {
+        self.dir.file_name().unwrap().to_str().unwrap()
+    }
+
+    pub(crate) fn processes(&self) -> Vec<Pid> {
+        processes_in(self.name())
+    }
+
+    /// Its cgroup's folder, if that exists.
+    pub(crate) fn cgroup(&self) -> Option<PathBuf> {
+        let servers = ["/sys/fs/cgroup", "/sys/fs/cgroup/freezer"]
+            .into_iter()
+            .filter_map(|it| fs::read_dir(it).ok());
+        servers
+            .flatten()
+            .map(|server| server.unwrap().path().join(self.name()))
+            .find(|dir| dir.exists())
+    }
+
+    pub(crate) fn kill(&self) {
+        let cgroup = self.cgroup().unwrap();
+        for process in self.processes() {
+            let _ = kill_process(process, Signal::KILL);
+        }
+        // On cgroup v1, a frozen process dies only when it is thawed.
+        let _ = fs::OpenOptions::new()
+            .write(true)
+            .open(cgroup.join("freezer.state"))
+            .map(|mut state| std::io::Write::write_all(&mut state, b"THAWED"));
+    }
+}
+
+/// The living processes in the cell with this name.
+pub(crate) fn processes_in(cell: &str) -> Vec<Pid> {
+    let is_member = |dir: &Path| {
+        let read = |file| fs::read_to_string(dir.join(file)).unwrap_or_default();
+        read("cgroup").contains(cell) && !read("stat").contains(") Z ")
+    };
+    let members = fs::read_dir("/proc").unwrap().flatten().filter(|entry| is_member(&entry.path()));
+    members.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect()
+}

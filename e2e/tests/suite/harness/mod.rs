@@ -1,0 +1,192 @@
+//! A server with the probe app, and the few things that tests do with them.
+
+mod footprint;
+pub(crate) mod internet;
+
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+
+use hearth_client::{App, Client, Error, zip_folder};
+use hearth_e2e::{Server, seal, source};
+use hearth_protocol::api::{
+    BuildSpec, Hook, Hooks, IdlePolicy, Microvm, MicrovmState, Resources, RunMicrovm, Version,
+};
+use hearth_protocol::host::Change;
+use hearth_protocol::{MicrovmId, token};
+use reqwest::{Method, Response};
+use serde_json::Value;
+use strum::VariantArray;
+use tempfile::TempDir;
+
+pub(crate) use self::footprint::processes_in;
+
+/// Emulated guests boot the faster the smaller they are.
+pub(crate) const SMALL_GUESTS: &str = "burst_factor = 1\n";
+pub(crate) const PROBE: &str = "probe";
+
+pub(crate) struct World {
+    server: Server,
+    pub(crate) api: Client,
+}
+
+impl World {
+    pub(crate) fn new() -> Self {
+        seal().unwrap();
+        Self::in_this_network(SMALL_GUESTS)
+    }
+
+    pub(crate) fn in_this_network(config: &str) -> Self {
+        let server = Server::start(config).unwrap();
+        Self { api: server.client(), server }
+    }
+
+    /// Lets the runtime turn, so that clients notice that their connections are gone.
+    pub(crate) async fn restart(&mut self, config: &str) {
+        self.server.start_again(config).unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+
+    /// With the probe built, and all its hooks on.
+    pub(crate) async fn with_probe() -> Self {
+        let world = Self::new();
+        world.build_probe(60).await;
+        world
+    }
+
+    /// `suspend_timeout` is in seconds.
+    pub(crate) async fn build_probe(&self, suspend_timeout: u32) {
+        let mut hooks = Hooks { port: Some(token::DEFAULT_PORT), ..Hooks::default() };
+        for &hook in Hook::VARIANTS.iter().filter(|&&hook| hook != Hook::Validate) {
+            hooks.enable(hook, Some(if hook == Hook::Suspend { suspend_timeout } else { 60 }));
+        }
+        self.build(PROBE, &source("e2e/apps/probe"), Some(hooks)).await.unwrap();
+    }
+
+    pub(crate) async fn build(
+        &self,
+        name: &str,
+        dir: &Path,
+        hooks: Option<Hooks>,
+    ) -> Result<Version, Error> {
+        let uri = self.api.upload(zip_folder(dir, |_, _| true)?).await?;
+        let resources = Some(vec![Resources { minimum_memory_mib: 512 }]);
+        self.api
+            .build_image(
+                &name.parse().unwrap(),
+                BuildSpec { hooks, resources, ..self.api.build_spec(uri) },
+            )
+            .await
+    }
+
+    /// A probe that suspends only when told to, and wakes on a request.
+    pub(crate) async fn probe(&self) -> Vm {
+        self.launch(launch_of(PROBE, idle(3600, 3600))).await
+    }
+
+    pub(crate) async fn launch(&self, launch: RunMicrovm) -> Vm {
+        let record = self.api.run(&launch).await.unwrap();
+        let app = self.api.app(&record, token::DEFAULT_PORT).await.unwrap();
+        Vm { id: record.summary.microvm_id, record, app, api: self.api.clone() }
+    }
+}
+
+impl Deref for World {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.server
+    }
+}
+
+impl DerefMut for World {
+    fn deref_mut(&mut self) -> &mut Server {
+        &mut self.server
+    }
+}
+
+pub(crate) fn launch_of(image: &str, idle_policy: Option<IdlePolicy>) -> RunMicrovm {
+    RunMicrovm { image_identifier: image.into(), idle_policy, ..RunMicrovm::default() }
+}
+
+pub(crate) fn idle(
+    max_idle_duration_seconds: u32,
+    suspended_duration_seconds: u32,
+) -> Option<IdlePolicy> {
+    Some(IdlePolicy {
+        max_idle_duration_seconds,
+        suspended_duration_seconds,
+        auto_resume_enabled: true,
+    })
+}
+
+/// A folder with these files in it.
+pub(crate) fn folder(files: &[(&str, &str)]) -> TempDir {
+    let dir = TempDir::new().unwrap();
+    for (name, text) in files {
+        let path = dir.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    dir
+}
+
+/// The status of an answer from the proxy itself, and its `x-aws-proxy-error`.
+pub(crate) fn denial(response: &Response) -> (u16, &str) {
+    let code =
+        response.headers().get(token::ERROR_HEADER).map_or("", |code| code.to_str().unwrap());
+    (response.status().as_u16(), code)
+}
+
+pub(crate) struct Vm {
+    pub(crate) id: MicrovmId,
+    /// As it was at the launch.
+    pub(crate) record: Microvm,
+    pub(crate) app: App,
+    api: Client,
+}
+
+impl Vm {
+    /// Runs Python in the probe, and returns the value of its last line.
+    pub(crate) async fn eval(&self, code: &str) -> Value {
+        let code: Vec<_> = code.lines().map(str::trim).collect();
+        let response =
+            self.app.request(Method::POST, "/eval").body(code.join("\n")).send().await.unwrap();
+        let (status, text) = (response.status(), response.text().await.unwrap());
+        assert_eq!(status, 200, "{code:?}: {text}");
+        serde_json::from_str(&text).unwrap()
+    }
+
+    pub(crate) async fn get(&self, path: &str) -> Response {
+        self.app.get(path).send().await.unwrap()
+    }
+
+    pub(crate) async fn state(&self) -> MicrovmState {
+        self.api.microvm(self.id).await.unwrap().summary.state
+    }
+
+    pub(crate) async fn reaches(&self, state: MicrovmState) {
+        let has_ended = async || self.state().await == MicrovmState::Terminated;
+        hearth_e2e::until(&format!("it is {state}"), async || {
+            self.state().await == state || has_ended().await
+        })
+        .await;
+        if state != MicrovmState::Terminated {
+            assert_eq!(self.api.microvm(self.id).await.unwrap().state_reason, None);
+        }
+    }
+
+    pub(crate) async fn ask(&self, change: Change) {
+        self.api.change(self.id, change).await.unwrap();
+    }
+
+    pub(crate) async fn suspend(&self) {
+        self.ask(Change::Suspend).await;
+        self.reaches(MicrovmState::Suspended).await;
+    }
+
+    /// Waits for its end, and returns the reason.
+    pub(crate) async fn end(&self) -> String {
+        self.reaches(MicrovmState::Terminated).await;
+        self.api.microvm(self.id).await.unwrap().state_reason.unwrap()
+    }
+}

@@ -1,0 +1,15 @@
+//! The end-to-end suite. It is the same for both engines; `cargo xtask test` runs it on each.
+//!
+//! Every test has its own server and its own sealed network. Those in modules named `extended`
+//! run on Firecracker only with `--full`.
+
+mod builds;
+mod clones;
+mod endpoint;
+mod guest;
+mod harness;
+mod host;
+mod lifecycle;
+mod main_job;
+mod network;
+mod suspends;

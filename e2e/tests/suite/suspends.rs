@@ -1,0 +1,190 @@
+//! State across suspends, restarts and failures.
+
+use std::fs;
+use std::time::{Duration, UNIX_EPOCH};
+
+use hearth_e2e::{is_emulated, until};
+use hearth_protocol::api::MicrovmState::{Running, Suspended};
+use hearth_protocol::host::Change;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::{SMALL_GUESTS, Vm, World, denial, processes_in};
+
+/// Adds random bytes to the guest's memory and to a file, which every other time is left unsynced.
+async fn remember(vm: &Vm) -> Value {
+    vm.eval(
+        "memory = globals().get('memory', []) + [os.urandom(256 << 10)]
+        with open('/state', 'ab') as file: file.write(memory[-1])
+        if len(memory) % 2: os.sync()
+        None",
+    )
+    .await;
+    recall(vm).await
+}
+
+/// Reads the file from the disk where the engine allows it, and not from the guest's cache.
+async fn recall(vm: &Vm) -> Value {
+    vm.eval(
+        "from zlib import crc32
+        with open('/state') as file: os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        [crc32(b''.join(memory)), crc32(Path('/state').read_bytes()), os.getpid(), socket.gethostname()]",
+    )
+    .await
+}
+
+async fn assert_clock_is_right(vm: &Vm) {
+    let now = || UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let tolerance = if is_emulated() { 1.0 } else { 0.05 };
+    let (before, guest, after) = (now(), vm.eval("time.time()").await.as_f64().unwrap(), now());
+    assert!(before - tolerance <= guest && guest <= after + tolerance, "{before} {guest} {after}");
+}
+
+/// For each suspend, whether the wake is from disk.
+async fn survive(world: &World, from_disk: &[bool]) {
+    let vm = world.probe().await;
+    for &from_disk in from_disk {
+        let state = remember(&vm).await;
+        let cell = world.cell_of(&vm).unwrap().dir;
+        vm.suspend().await;
+        if from_disk {
+            world.lose_kept_process(&vm).await;
+        }
+        // Long enough for a clock that had stood still to be found out.
+        tokio::time::sleep(Duration::from_millis(if is_emulated() { 1500 } else { 200 })).await;
+        assert_eq!(recall(&vm).await, state);
+        assert_eq!(world.cell_of(&vm).unwrap().dir != cell, from_disk);
+        assert_clock_is_right(&vm).await;
+    }
+    let hooks = ["suspend", "resume"].repeat(from_disk.len());
+    assert_eq!(vm.eval("[name for name, _ in hooks[2:]]").await, json!(hooks));
+}
+
+#[tokio::test]
+async fn memory_files_and_the_clock_survive_six_suspends_with_and_without_the_process() {
+    survive(&World::with_probe().await, &[false, true, false, false, true, true]).await;
+}
+
+#[tokio::test]
+async fn requests_in_flight_across_suspends_are_all_answered() {
+    let world = World::with_probe().await;
+    let vm = world.probe().await;
+    let counting = async {
+        for expected in 1..=30 {
+            assert_eq!(vm.eval("count = globals().get('count', 0) + 1\ncount").await, expected);
+            if expected % 3 == 0 {
+                vm.ask(Change::Suspend).await;
+            }
+        }
+    };
+    let others = (0..3).map(async |_| {
+        for _ in 0..20 {
+            assert_eq!(vm.get("/").await.status(), 200);
+        }
+    });
+    tokio::join!(counting, futures::future::join_all(others));
+    assert!(vm.eval("sum(name == 'resume' for name, _ in hooks)").await.as_u64().unwrap() >= 9);
+    assert!(world.cell_of(&vm).is_some());
+}
+
+#[tokio::test]
+async fn a_stop_keeps_every_microvm_and_a_crash_keeps_the_suspended() {
+    let mut world = World::with_probe().await;
+    let (awake, asleep) = (world.probe().await, world.probe().await);
+    let states = (remember(&awake).await, remember(&asleep).await);
+    asleep.suspend().await;
+    // The stop is the host's doing, so these must not cost it its life.
+    awake.eval("faults.update(suspend=500, resume=500)").await;
+
+    let cells = world.listing("cells");
+    assert!(world.stop(Signal::TERM).unwrap());
+    assert!(
+        cells.iter().all(|cell| processes_in(cell).is_empty()) && world.listing("cells").is_empty()
+    );
+    world.restart(SMALL_GUESTS).await;
+    awake.reaches(Running).await;
+    assert_eq!(asleep.state().await, Suspended);
+    assert_eq!((recall(&awake).await, recall(&asleep).await), states);
+
+    asleep.suspend().await;
+    let cells = world.listing("cells");
+    world.stop(Signal::KILL).unwrap();
+    world.restart(SMALL_GUESTS).await;
+    assert!(cells.iter().all(|cell| processes_in(cell).is_empty()));
+    assert_eq!(recall(&asleep).await, states.1);
+    // It has run past its last save, which therefore must not be loaded.
+    assert_eq!(awake.end().await, "Internal service error.");
+    assert_eq!(world.listing("microvms"), [asleep.id.to_string()].into());
+}
+
+#[tokio::test]
+async fn a_failed_save_or_load_loses_nothing() {
+    let world = World::with_probe().await;
+    let vm = world.probe().await;
+    let state = remember(&vm).await;
+    let saved = world.agent_dir("microvms").join(vm.id.to_string());
+    let resumes = async || vm.eval("sum(name == 'resume' for name, _ in hooks)").await;
+
+    // With a file in the way the save cannot begin, and on a tiny filesystem it fails midway.
+    for (count, obstruct, clear) in [
+        (1, format!("touch {saved:?}"), format!("rm {saved:?}")),
+        (
+            2,
+            format!("mkdir {saved:?}; mount -t tmpfs -o size=64k tmpfs {saved:?}"),
+            format!("umount {saved:?}"),
+        ),
+    ] {
+        hearth_e2e::sh(&obstruct).unwrap();
+        vm.ask(Change::Suspend).await;
+        until("it gives up", async || resumes().await == count).await;
+        hearth_e2e::sh(&clear).unwrap();
+        assert_eq!(recall(&vm).await, state);
+    }
+
+    let state = remember(&vm).await;
+    vm.suspend().await;
+    world.lose_kept_process(&vm).await;
+    let hidden = saved.with_extension("hidden");
+    fs::rename(&saved, &hidden).unwrap();
+    assert_eq!(denial(&vm.get("/").await), (502, "MICROVM_CONNECT_FAILED"));
+    vm.reaches(Suspended).await;
+    fs::rename(&hidden, &saved).unwrap();
+    assert_eq!(recall(&vm).await, state);
+}
+
+#[tokio::test]
+async fn short_of_memory_the_host_drops_kept_processes_and_refuses_launches() {
+    let mut world = World::with_probe().await;
+    let meminfo = fs::read_to_string("/proc/meminfo").unwrap();
+    let kib =
+        meminfo.split_whitespace().skip_while(|&word| word != "MemAvailable:").nth(1).unwrap();
+    let available_mib = kib.parse::<u64>().unwrap() >> 10;
+    let restart_with_reserve = async |world: &mut World, mib: u64| {
+        world.stop(Signal::TERM).unwrap();
+        world.restart(&format!("{SMALL_GUESTS}memory_reserve_mib = {mib}")).await;
+    };
+
+    restart_with_reserve(&mut world, available_mib * 2).await;
+    let refusal = world.hearth(&["run", "probe"]).unwrap_err().to_string();
+    assert!(refusal.contains("InsufficientCapacityException"), "{refusal}");
+    assert_eq!(world.hearth(&["ls", "--all", "--json"]).unwrap(), "[]");
+
+    restart_with_reserve(&mut world, available_mib * 2 / 3).await;
+    let vm = world.probe().await;
+    let state = remember(&vm).await;
+    vm.suspend().await;
+    until("its process is dropped", async || world.cell_of(&vm).is_none()).await;
+    assert_eq!(recall(&vm).await, state);
+}
+
+mod extended {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_guest_of_the_default_burst_survives_twenty_suspends() {
+        hearth_e2e::seal().unwrap();
+        let world = World::in_this_network("");
+        world.build_probe(60).await;
+        survive(&world, &Vec::from_iter((1..=20).map(|round| round % 7 == 0 || round == 20))).await;
+    }
+}

@@ -1,0 +1,73 @@
+//! Readies an engine on this machine, and runs programs where that engine works.
+
+use anyhow::{Result, ensure};
+
+use crate::machine::Machine;
+use crate::{nested, tools};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Engine {
+    Gvisor,
+    Firecracker,
+}
+
+pub(crate) const PACKAGES: [&str; 7] = [
+    "curl",
+    "debian-archive-keyring",
+    "e2fsprogs",
+    "erofs-utils",
+    "iproute2",
+    "mmdebstrap",
+    "nftables",
+];
+
+impl Engine {
+    /// The one asked for, or else both.
+    pub(crate) fn chosen(asked: Option<Self>) -> Vec<Self> {
+        asked.map_or(vec![Self::Gvisor, Self::Firecracker], |engine| vec![engine])
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Gvisor => "gvisor",
+            Self::Firecracker => "firecracker",
+        }
+    }
+
+    pub(crate) fn is_emulated(self) -> Result<bool> {
+        let cpuinfo = std::fs::read_to_string("/proc/cpuinfo")?;
+        let has_kvm = cpuinfo.split_whitespace().any(|flag| flag == "vmx" || flag == "svm")
+            && std::fs::exists("/dev/kvm")?;
+        Ok(self == Self::Firecracker && !has_kvm)
+    }
+
+    /// Installs the engine with `bases`, then runs one of the `e2e` programs on it as root.
+    pub(crate) fn run(self, machine: &Machine, bases: &str, command: &[String]) -> Result<()> {
+        machine.install(&PACKAGES)?;
+        let busybox = tools::debian(machine, "busybox", "busybox-static")?.join("usr/bin/busybox");
+        let mut words = vec![
+            format!("HEARTH_TEST_ENGINE={}", self.name()),
+            format!("HEARTH_TEST_BUSYBOX={}", busybox.display()),
+            format!("HEARTH_TEST_PYTHON={}", tools::python(machine)?.join("python").display()),
+        ];
+        let is_emulated = self.is_emulated()?;
+        if is_emulated {
+            let dir = tools::firecracker_for_tests(machine)?;
+            words.extend([
+                "HEARTH_TEST_EMULATED=1".into(),
+                format!("HEARTH_FIRECRACKER_DIR={}", dir.display()),
+            ]);
+        }
+        let setup =
+            [&machine.program("hearth"), "setup", "--engine", self.name(), "--bases", bases];
+        machine.as_root(&words).args(setup).run()?;
+
+        words.extend_from_slice(command);
+        let succeeded = match is_emulated {
+            true => nested::run(machine, &machine.sh.current_dir(), &words)? == 0,
+            false => machine.as_root(&words).run().is_ok(),
+        };
+        ensure!(succeeded, "{} failed on {}", command[0], self.name());
+        Ok(())
+    }
+}
