@@ -43,6 +43,12 @@ impl Client {
         self.call(method, &(microvm_path(id) + suffix), NOTHING).await.map(|Empty {}| ())
     }
 
+    /// Returns when the change is done.
+    pub async fn change_and_wait(&self, id: MicrovmId, change: Change) -> Result<()> {
+        let path = format!("{HEARTH_PREFIX}/microvms/{id}/{change}");
+        self.call(Method::POST, &path, NOTHING).await.map(|Empty {}| ())
+    }
+
     /// Waits for any of `states`. Fails if the microVM ends instead.
     pub async fn wait_for(&self, id: MicrovmId, states: &[MicrovmState]) -> Result<Microvm> {
         poll(|| async {

@@ -7,12 +7,15 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use crate::api::{BuildState, Hooks, IdlePolicy, MicrovmState};
-use crate::{AccountId, BuildId, Endpoint, MicrovmId, Secret, Timestamp};
+use crate::{AccountId, BuildId, MicrovmId, Secret, Timestamp};
 
 /// AWS's `stateReason` for a fault of the platform.
 pub const INTERNAL_ERROR: &str = "Internal service error.";
+/// The `stateReason` of a build that its server did not live to finish.
+pub const BUILD_INTERRUPTED: &str = "Internal service error. The server stopped during the build.";
 
 #[async_trait]
 pub trait Host: Send + Sync {
@@ -46,11 +49,21 @@ pub struct Placement {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     Build(BuildOrder),
-    Launch { spec: LaunchSpec, run_hook_payload: Option<Secret> },
-    Change { placement: Placement, change: Change },
+    Launch {
+        spec: LaunchSpec,
+        run_hook_payload: Option<Secret>,
+    },
+    /// With `wait`, accepting the order takes until the change is done.
+    Change {
+        placement: Placement,
+        change: Change,
+        wait: bool,
+    },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Change {
     Suspend,
     Resume,
@@ -74,7 +87,6 @@ pub struct BuildOrder {
 pub struct LaunchSpec {
     pub placement: Placement,
     pub build: BuildId,
-    pub endpoint: Endpoint,
     pub idle_policy: Option<IdlePolicy>,
     pub deadline: Timestamp,
 }
@@ -83,6 +95,8 @@ pub struct LaunchSpec {
 pub enum Refusal {
     #[error("the microVM has ended")]
     Ended,
+    #[error("The microVM is still {0}, with its state intact. The server's log has the cause.")]
+    NotDone(MicrovmState),
     #[error("{0}")]
     NoCapacity(String),
     #[error("{0}")]

@@ -98,8 +98,12 @@ impl Agent {
         let services = &agent.services;
         let microvms = suspended.iter().map(|manifest| manifest.spec.placement).collect();
         services.journal.record(Event::Inventory { microvms, builds: services.templates.builds() });
-        for manifest in &suspended {
-            lifecycle::adopt(services, agent.template(manifest.spec.build)?, manifest);
+        // All before any, since a start that fails must not have woken a microVM.
+        let templates = suspended.iter().map(|manifest| agent.template(manifest.spec.build));
+        for (template, manifest) in
+            templates.collect::<Result<Vec<_>, _>>()?.into_iter().zip(&suspended)
+        {
+            lifecycle::adopt(services, template, manifest);
         }
 
         let proxy = Arc::new(Proxy { services: Arc::clone(services), authority, token_key });
@@ -170,10 +174,15 @@ impl Host for Agent {
                 services.capacity.admit()?;
                 lifecycle::launch(services, self.template(spec.build)?, spec, run_hook_payload);
             }
-            Order::Change { placement, change } => {
+            Order::Change { placement, change, wait } => {
                 let instance = services.instances.read().get(&placement.microvm).cloned();
                 let instance = instance.filter(|instance| instance.spec.placement == placement);
-                instance.ok_or(Refusal::Ended)?.change(change)?;
+                let instance = instance.ok_or(Refusal::Ended)?;
+                if wait {
+                    instance.change_and_wait(change).await?
+                } else {
+                    instance.change(change)?
+                }
             }
         }
         Ok(services.journal.last())

@@ -2,6 +2,7 @@
 //! so that a launch only has to load a snapshot.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,8 @@ use crate::template::Template;
 const SPARE_SLOTS: usize = 2;
 const SPARE_GUESTS_PER_IMAGE: usize = 2;
 const RECENT_IMAGES: usize = 4;
+/// Work that takes longer is waiting for an app, and must not starve the pool.
+const LONGEST_URGENCY: Duration = Duration::from_secs(2);
 /// How long refilling stands back after a launch or a wake, at most.
 const LONGEST_LULL: Duration = Duration::from_secs(1);
 const SHORTEST_LULL: Duration = Duration::from_millis(30);
@@ -45,7 +48,7 @@ struct Shelf {
 }
 
 struct Demand {
-    /// How many launches and wakes have someone waiting on them.
+    /// How many launches, wakes and builds have someone waiting on them.
     urgent: usize,
     lull_until: Instant,
 }
@@ -104,7 +107,11 @@ impl Pool {
             }
         }
         self.demand.send_modify(|demand| demand.urgent += 1);
-        let _urgent = Urgent(&self.demand, Instant::now());
+        let (urgent, mut work) = (Urgent(&self.demand, Instant::now()), pin!(work));
+        if let Ok(done) = tokio::time::timeout(LONGEST_URGENCY, &mut work).await {
+            return done;
+        }
+        drop(urgent);
         work.await
     }
 

@@ -6,7 +6,7 @@ use xshell::cmd;
 
 use crate::engines::Engine;
 use crate::machine::Machine;
-use crate::tools;
+use crate::{demo, tools};
 
 /// The tests in modules of this name run on Firecracker only with `--full`.
 const EXTENDED: &str = "extended::";
@@ -28,6 +28,7 @@ pub(crate) fn run(machine: &Machine, args: &Args) -> Result<()> {
     if args.engine.is_none() && args.filters.is_empty() {
         lint(machine)?;
         cmd!(machine.sh, "cargo test --locked --release --workspace --lib --bins").run()?;
+        demo::run(machine)?;
     }
     let suite = build_suite(machine)?;
     for engine in Engine::chosen(args.engine) {

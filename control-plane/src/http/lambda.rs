@@ -47,7 +47,9 @@ pub(super) fn router(plane: Plane) -> Router {
             &inputs::VERSION,
             images::get_version,
         );
-    let own = Routes::default().add(post, "/microvms", &inputs::RUN_MICROVM_FREELY, microvms::run);
+    let own = Routes::default()
+        .add(post, "/microvms", &inputs::RUN_MICROVM_FREELY, microvms::run)
+        .add(post, &format!("{MICROVM}/{{change}}"), &inputs::MICROVM, microvms::change_and_wait);
     Router::new()
         .nest(AWS_PREFIX, aws.0)
         .nest(HEARTH_PREFIX, own.0)

@@ -42,6 +42,11 @@ pub(crate) struct ListMicrovms {
     paging: Paging,
 }
 
+#[derive(Deserialize)]
+pub(crate) struct Wanted {
+    change: Change,
+}
+
 pub(crate) async fn run(plane: Plane, caller: Caller, input: RunMicrovm) -> Result<Microvm> {
     refuse_if_set("kmsKeyIdentifier", input.kms_key_identifier)?;
     let settings = MicrovmSettings {
@@ -87,7 +92,6 @@ pub(crate) async fn run(plane: Plane, caller: Caller, input: RunMicrovm) -> Resu
     let spec = LaunchSpec {
         placement: record.placement,
         build: version.build,
-        endpoint: record.endpoint,
         idle_policy: record.settings.idle_policy,
         deadline: record.started_at
             + Duration::from_secs(record.settings.maximum_duration_seconds.into()),
@@ -126,21 +130,37 @@ pub(crate) async fn list(
 }
 
 pub(crate) async fn suspend(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
-    change(plane, caller, input, Change::Suspend).await
+    change(plane, caller, input, Change::Suspend, false).await
 }
 
 pub(crate) async fn resume(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
-    change(plane, caller, input, Change::Resume).await
+    change(plane, caller, input, Change::Resume, false).await
 }
 
 pub(crate) async fn terminate(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
-    change(plane, caller, input, Change::Terminate).await
+    change(plane, caller, input, Change::Terminate, false).await
+}
+
+/// Hearth's own form of the three above, which answers when the change is done.
+pub(crate) async fn change_and_wait(
+    plane: Plane,
+    caller: Caller,
+    input: OnMicrovm<Wanted>,
+) -> Result<Empty> {
+    let wanted = input.rest.change;
+    change(plane, caller, input, wanted, true).await
 }
 
 /// The host decides, since the record may lag behind.
-async fn change(plane: Plane, caller: Caller, input: OnMicrovm, change: Change) -> Result<Empty> {
+async fn change<T>(
+    plane: Plane,
+    caller: Caller,
+    input: OnMicrovm<T>,
+    change: Change,
+    wait: bool,
+) -> Result<Empty> {
     let placement = input.find(&plane, &caller).await?.placement;
-    match plane.host.submit(Order::Change { placement, change }).await {
+    match plane.host.submit(Order::Change { placement, change, wait }).await {
         // So that a caller who now polls for a state does not see it from the time before.
         Ok(sequence) => plane.catch_up_to(sequence).await,
         Err(Refusal::Ended) if change == Change::Terminate => {}

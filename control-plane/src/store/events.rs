@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use hearth_protocol::api::{BuildState, MicrovmState};
-use hearth_protocol::host::{Epoch, Event, INTERNAL_ERROR, Placement};
+use hearth_protocol::host::{BUILD_INTERRUPTED, Epoch, Event, INTERNAL_ERROR, Placement};
 use hearth_protocol::{BuildId, Timestamp};
 use sqlx::{AnyConnection, query};
 
@@ -59,10 +59,7 @@ async fn reconcile(
         let build = row.text("build")?;
         let (state, reason) = match builds.contains(&build) {
             true => (BuildState::Successful, None),
-            false => (
-                BuildState::Failed,
-                Some(format!("{INTERNAL_ERROR} The server stopped during the build.")),
-            ),
+            false => (BuildState::Failed, Some(BUILD_INTERRUPTED.into())),
         };
         set_build(database, build, state, reason, now).await?;
     }

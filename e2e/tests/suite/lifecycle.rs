@@ -103,6 +103,19 @@ async fn a_failing_hook_ends_the_microvm_in_awss_words() {
         assert_eq!(denial(&vm.get("/").await), (502, "MICROVM_CONNECT_FAILED"));
         assert_eq!(vm.end().await, format!("{sentence} {ADVICE}"));
     }
+
+    // The terminate hook is called while the app still runs, and its failure changes nothing.
+    let vm = world.probe().await;
+    vm.eval("faults.update(terminate='hang')").await;
+    let told = vm.eval(
+        "faults.update(waiting=1)\nwhile hooks[-1][0] != 'terminate': time.sleep(0.01)\nTrue",
+    );
+    let terminate = async {
+        until("the request waits", async || vm.eval("'waiting' in faults").await == true).await;
+        vm.ask(Change::Terminate).await;
+    };
+    assert_eq!(tokio::join!(told, terminate).0, true);
+    assert_eq!(vm.end().await, "Success.");
 }
 
 #[tokio::test]

@@ -48,7 +48,7 @@ async fn survive(world: &World, from_disk: &[bool]) {
         let cell = world.cell_of(&vm).unwrap().dir;
         vm.suspend().await;
         if from_disk {
-            world.lose_kept_process(&vm).await;
+            world.cell_of(&vm).unwrap().kill();
         }
         // Long enough for a clock that had stood still to be found out.
         tokio::time::sleep(Duration::from_millis(if is_emulated() { 1500 } else { 200 })).await;
@@ -135,8 +135,9 @@ async fn a_failed_save_or_load_loses_nothing() {
         ),
     ] {
         hearth_e2e::sh(&obstruct).unwrap();
-        vm.ask(Change::Suspend).await;
-        until("it gives up", async || resumes().await == count).await;
+        let refusal = world.hearth(&["suspend", &vm.id.to_string()]).unwrap_err().to_string();
+        assert!(refusal.contains("still RUNNING, with its state intact"), "{refusal}");
+        assert_eq!(resumes().await, count);
         hearth_e2e::sh(&clear).unwrap();
         assert_eq!(recall(&vm).await, state);
     }

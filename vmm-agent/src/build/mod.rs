@@ -6,12 +6,12 @@ mod runner;
 use std::fs::File;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use hearth_images::{BuildError, Image};
 use hearth_protocol::Timestamp;
 use hearth_protocol::api::{BuildState, Hook};
 use hearth_protocol::guest::{Role, Start};
-use hearth_protocol::host::{BuildOrder, Event, INTERNAL_ERROR};
+use hearth_protocol::host::{BUILD_INTERRUPTED, BuildOrder, Event, INTERNAL_ERROR};
 
 use self::runner::GuestRunner;
 use crate::agent::Services;
@@ -29,6 +29,8 @@ enum Failure {
     Image(#[from] BuildError),
     #[error("{0}")]
     App(String),
+    #[error("{BUILD_INTERRUPTED}")]
+    Interrupted,
     #[error("{INTERNAL_ERROR} {0:#}")]
     Internal(#[from] anyhow::Error),
 }
@@ -43,7 +45,7 @@ pub(crate) async fn run(services: Arc<Services>, order: BuildOrder, zip: File) {
         report(BuildState::InProgress, None);
         make_template(&services, order, zip).await
     };
-    let stopped = || Err(anyhow!("The server stopped during the build.").into());
+    let stopped = || Err(Failure::Interrupted);
     match services.stopping.run_until_cancelled(in_turn).await.unwrap_or_else(stopped) {
         Ok(()) => report(BuildState::Successful, None),
         Err(failure) => {

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::Failure;
 use crate::guest::{Channel, HookError};
+use crate::lifecycle::End;
 
 /// For calls that guest-init answers within ten seconds, unless the guest has hung.
 const CALL_PATIENCE: Duration = Duration::from_secs(60);
@@ -24,7 +25,7 @@ pub(super) async fn wait(channel: &Channel, hook: Option<HookSettings>) -> Resul
     let sentence = tokio::select! {
         biased;
         code = channel.call(Wait) => {
-            format!("Container Stopped with Exit Code: {}", code.context("watching the app")?)
+            End::AppExited(code.context("watching the app")?).to_string()
         }
         ready = ready => match ready.context("waiting for the app")? {
             Ok(()) => return Ok(()),

@@ -117,6 +117,9 @@ pub(crate) trait Vmm: Send + Sync {
     /// gives a base, and is spent. One that was loaded can be run again, even if this fails.
     async fn save(&mut self, cell: &Cell, dir: &Path, door: &mut Door) -> Result<Snapshot>;
 
+    /// Whether running it may have changed the files of the snapshot that it last loaded or saved.
+    fn has_spoiled_snapshot(&self) -> bool;
+
     /// Says that the last save is committed, so that the next may build on it.
     fn saved(&mut self, snapshot: &Snapshot);
 }

@@ -134,6 +134,10 @@ impl Guest {
         Ok(snapshot)
     }
 
+    pub(crate) fn has_spoiled_snapshot(&self) -> bool {
+        self.vmm.has_spoiled_snapshot()
+    }
+
     /// Returns once nothing of it is left on the host. Dropping it does the same in the background.
     pub(crate) async fn destroy(self) {
         self.cell.destroy().await;

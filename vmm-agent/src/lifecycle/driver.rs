@@ -9,6 +9,7 @@ use hearth_protocol::api::MicrovmState;
 use hearth_protocol::guest::Wait;
 use hearth_protocol::host::{Event, LaunchSpec};
 use hearth_protocol::{Secret, Timestamp};
+use tokio::sync::broadcast;
 use tokio::time::sleep;
 use tracing::Instrument;
 
@@ -78,6 +79,8 @@ impl Driver {
             queue: Queue::new(heading).into(),
             asked: Default::default(),
             gate: Gate::closed(),
+            state: MicrovmState::Pending.into(),
+            states: broadcast::Sender::new(8),
         });
         services.instances.write().insert(id, Arc::clone(&instance));
         Self {
@@ -109,6 +112,9 @@ impl Driver {
             Origin::Saved(suspension) => Phase::Suspended(suspension),
         };
         loop {
+            if self.instance.spec.deadline.remaining().is_zero() {
+                let _ = self.instance.ask(Request::Terminate(End::Expired));
+            }
             let request = self.instance.queue.lock().take();
             phase = match (request, phase) {
                 (Some(Request::Terminate(end)), phase) => {
@@ -143,7 +149,7 @@ impl Driver {
         tokio::select! {
             biased;
             () = instance.asked.notified() => Ok(None),
-            () = sleep(instance.spec.deadline.remaining()) => Ok(Some(Request::Terminate(End::Expired))),
+            () = sleep(instance.spec.deadline.remaining()) => Ok(None),
             () = services.stopping.cancelled() => Ok(Some(Request::Suspend(Cause::Shutdown))),
             request = of_phase => request.map(Some),
         }
@@ -196,6 +202,9 @@ impl Driver {
             reason,
             at: Timestamp::now(),
         });
+        let mut current = self.instance.state.lock();
+        *current = state;
+        let _ = self.instance.states.send(state);
     }
 }
 

@@ -7,7 +7,7 @@ use hearth_protocol::host::INTERNAL_ERROR;
 use crate::guest::HookError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum End {
+pub(crate) enum End {
     #[error("Success.")]
     Ordered,
     /// The maximum duration, or the suspended one.

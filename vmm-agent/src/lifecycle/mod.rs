@@ -27,12 +27,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hearth_protocol::MicrovmId;
+use hearth_protocol::api::MicrovmState;
 use hearth_protocol::host::{Change, LaunchSpec, Refusal};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, broadcast};
 
 pub(crate) use self::driver::{adopt, launch};
-use self::end::End;
+pub(crate) use self::end::End;
 use self::gate::{Entry, Gate};
 pub(crate) use self::gate::{Exchange, Pass};
 use self::queue::{Heading, Queue, Request};
@@ -52,6 +53,9 @@ pub(crate) struct Instance {
     queue: Mutex<Queue>,
     asked: Notify,
     gate: Gate,
+    state: Mutex<MicrovmState>,
+    /// Each new value of `state`, sent under its lock.
+    states: broadcast::Sender<MicrovmState>,
 }
 
 impl Instance {
@@ -61,6 +65,32 @@ impl Instance {
             Change::Resume => Request::Resume,
             Change::Terminate => Request::Terminate(End::Ordered),
         })
+    }
+
+    /// Returns when the change is done, even if a request has undone it again by then.
+    pub(crate) async fn change_and_wait(&self, change: Change) -> Result<(), Refusal> {
+        use MicrovmState::{Pending, Running, Suspended, Suspending, Terminated, Terminating};
+        let (passing, goal) = match change {
+            Change::Suspend => (Suspending, Suspended),
+            Change::Resume => (Pending, Running),
+            Change::Terminate => (Terminating, Terminated),
+        };
+        let (mut state, mut states) = {
+            let state = self.state.lock();
+            (*state, self.states.subscribe())
+        };
+        self.change(change)?;
+        while state != goal {
+            let Ok(next) = states.recv().await else { continue };
+            match (state, next) {
+                (_, Terminated) if goal != Terminated => return Err(Refusal::Ended),
+                (_, Running | Suspended) if state == passing && next != goal => {
+                    return Err(Refusal::NotDone(next));
+                }
+                _ => state = next,
+            }
+        }
+        Ok(())
     }
 
     /// Lets a request in, after holding it through a launch or a wake if need be. `None` if the

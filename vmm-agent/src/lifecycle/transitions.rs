@@ -67,7 +67,8 @@ impl Driver {
             Err(error) => {
                 tracing::error!("it stays running, as it could not be suspended: {error:#}");
                 self.instance.queue.lock().fell_short(Heading::Running);
-                self.run_on(cause).await
+                let channel = self.wake().await?;
+                self.carry_on(channel, cause).await
             }
         }
     }
@@ -83,35 +84,51 @@ impl Driver {
 
     pub(super) async fn resume(&mut self, suspension: Suspension) -> Result<Phase, End> {
         self.report(MicrovmState::Pending, None);
-        self.guest.take_if(|guest| guest.cell().console().is_closed());
-        if self.guest.is_none() {
-            match self.load_saved().await {
-                Ok(guest) => self.guest = Some(guest),
-                Err(error) => {
-                    tracing::error!("it stays suspended, as it could not be loaded: {error:#}");
-                    // In this order, so that each request is either turned away or asks anew.
-                    self.instance.queue.lock().fell_short(Heading::Suspended);
-                    self.instance.gate.close();
-                    self.report(MicrovmState::Suspended, None);
-                    return Ok(Phase::Suspended(suspension));
+        loop {
+            let was_kept = self.guest.is_some();
+            let error = match self.wake().await {
+                Ok(channel) => return self.carry_on(channel, suspension.cause).await,
+                Err(error) if self.guest.as_ref().is_some_and(Guest::has_spoiled_snapshot) => {
+                    return Err(error.into());
                 }
+                Err(error) => error,
+            };
+            if let Some(guest) = self.guest.take() {
+                guest.destroy().await;
             }
+            let (spec, snapshot) = (self.instance.spec.clone(), self.snapshot.clone());
+            if let Err(error) =
+                self.on_disk(move |saved| saved.commit(spec, suspension, &snapshot)).await
+            {
+                tracing::error!("marking its saved state as good again: {error:#}");
+            }
+            if was_kept {
+                tracing::warn!("waking it from disk, as its process failed: {error:#}");
+                continue;
+            }
+            tracing::error!("it stays suspended, as it could not be woken: {error:#}");
+            // In this order, so that each request is either turned away or asks anew.
+            self.instance.queue.lock().fell_short(Heading::Suspended);
+            self.instance.gate.close();
+            self.report(MicrovmState::Suspended, None);
+            return Ok(Phase::Suspended(suspension));
         }
-        self.run_on(suspension.cause).await
     }
 
-    async fn load_saved(&self) -> Result<Guest> {
-        self.services.capacity.admit()?;
-        let mut guest = self.services.pool.prepare(&self.template.machine, &self.snapshot).await?;
-        guest.cell().assign(self.instance.spec.placement.microvm)?;
-        guest.load().await?;
-        Ok(guest)
-    }
-
-    /// Lets a frozen guest go on from where it was suspended.
-    async fn run_on(&mut self, cause: Cause) -> Result<Phase, End> {
+    /// Thaws the frozen guest, after loading it if its process is gone.
+    async fn wake(&mut self) -> Result<Channel> {
+        if self.guest.is_none() {
+            self.services.capacity.admit()?;
+            let guest = self.services.pool.prepare(&self.template.machine, &self.snapshot).await?;
+            let guest = self.guest.insert(guest);
+            guest.cell().assign(self.instance.spec.placement.microvm)?;
+            guest.load().await?;
+        }
         self.on_disk(|saved| saved.pass()).await?;
-        let channel = self.guest()?.thaw(None).await?;
+        self.guest()?.thaw(None).await
+    }
+
+    async fn carry_on(&mut self, channel: Channel, cause: Cause) -> Result<Phase, End> {
         self.call_hook_around(cause, &channel, Hook::Resume).await?;
         Ok(self.open(channel))
     }

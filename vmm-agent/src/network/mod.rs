@@ -7,7 +7,7 @@
 //! ```
 //!
 //! The filter lives in the slot, where a flush of the host's firewall cannot reach it. Nothing but
-//! a descriptor holds a namespace, so a crash leaves no link or mount behind.
+//! a descriptor and the VMM hold a namespace, so no link or mount outlasts those two.
 
 mod dns;
 mod firewall;

@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use hearth_client::{App, Client, zip_folder};
 use hearth_e2e::{Server, sh, source};
-use hearth_protocol::api::{
-    BuildSpec, Hook, Hooks, IdlePolicy, Microvm, MicrovmState, Resources, RunMicrovm,
-};
+use hearth_protocol::api::{BuildSpec, Hook, Hooks, IdlePolicy, Microvm, Resources, RunMicrovm};
 use hearth_protocol::host::Change;
 use hearth_protocol::token::DEFAULT_PORT;
 use tempfile::TempDir;
@@ -51,12 +49,12 @@ impl Ours {
 
     /// Returns a client of its app that has no connection and no TLS session to reuse.
     pub(crate) async fn suspend(&self, microvm: &Microvm) -> Result<App> {
-        self.change(microvm, Change::Suspend, MicrovmState::Suspended).await?;
+        self.client.change_and_wait(microvm.summary.microvm_id, Change::Suspend).await?;
         Ok(self.server.client().app(microvm, DEFAULT_PORT).await?)
     }
 
     pub(crate) async fn terminate(&self, microvm: &Microvm) -> Result<()> {
-        self.change(microvm, Change::Terminate, MicrovmState::Terminated).await
+        Ok(self.client.change_and_wait(microvm.summary.microvm_id, Change::Terminate).await?)
     }
 
     /// Changes one line of the app, then packs, uploads, builds and launches it.
@@ -83,11 +81,6 @@ impl Ours {
         let resources = Some(vec![Resources { minimum_memory_mib: MEMORY_MIB }]);
         let spec = BuildSpec { hooks: Some(hooks), resources, ..self.client.build_spec(uri) };
         Ok(self.client.build_image(&IMAGE.parse()?, spec).await.map(drop)?)
-    }
-
-    async fn change(&self, microvm: &Microvm, change: Change, state: MicrovmState) -> Result<()> {
-        self.client.change(microvm.summary.microvm_id, change).await?;
-        Ok(self.client.wait_for(microvm.summary.microvm_id, &[state]).await.map(drop)?)
     }
 }
 

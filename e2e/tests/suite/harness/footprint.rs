@@ -34,7 +34,11 @@ impl World {
 
     /// Kills the process that a suspended microVM kept, so that it must wake from disk.
     pub(crate) async fn lose_kept_process(&self, vm: &Vm) {
-        self.cell_of(vm).expect("the process was kept").kill();
+        let cell = self.cell_of(vm).expect("the process was kept");
+        let freezer = cell.cgroup().unwrap().join("freezer.state");
+        cell.kill();
+        // On cgroup v1, a frozen process dies only when it is thawed.
+        let _ = fs::write(freezer, "THAWED");
         until("the server notices", async || self.cell_of(vm).is_none()).await;
     }
 
@@ -70,15 +74,9 @@ impl Cell {
     }
 
     pub(crate) fn kill(&self) {
-        let cgroup = self.cgroup().unwrap();
         for process in self.processes() {
             let _ = kill_process(process, Signal::KILL);
         }
-        // On cgroup v1, a frozen process dies only when it is thawed.
-        let _ = fs::OpenOptions::new()
-            .write(true)
-            .open(cgroup.join("freezer.state"))
-            .map(|mut state| std::io::Write::write_all(&mut state, b"THAWED"));
     }
 }
 

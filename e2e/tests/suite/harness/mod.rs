@@ -53,11 +53,18 @@ impl World {
         world
     }
 
-    /// `suspend_timeout` is in seconds.
-    pub(crate) async fn build_probe(&self, suspend_timeout: u32) {
+    /// `last_timeout` is that of the suspend and terminate hooks, in seconds.
+    pub(crate) async fn build_probe(&self, last_timeout: u32) {
         let mut hooks = Hooks { port: Some(token::DEFAULT_PORT), ..Hooks::default() };
         for &hook in Hook::VARIANTS.iter().filter(|&&hook| hook != Hook::Validate) {
-            hooks.enable(hook, Some(if hook == Hook::Suspend { suspend_timeout } else { 60 }));
+            hooks.enable(
+                hook,
+                Some(if matches!(hook, Hook::Suspend | Hook::Terminate) {
+                    last_timeout
+                } else {
+                    60
+                }),
+            );
         }
         self.build(PROBE, &source("e2e/apps/probe"), Some(hooks)).await.unwrap();
     }

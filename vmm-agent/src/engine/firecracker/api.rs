@@ -101,6 +101,10 @@ impl Api {
         Ok(Self(sender))
     }
 
+    pub(super) fn is_open(&self) -> bool {
+        !self.0.is_closed()
+    }
+
     pub(super) async fn send(&mut self, Request { method, path, body }: Request) -> Result<()> {
         let exchange = async {
             let request =

@@ -11,6 +11,8 @@ use crate::engine::Snapshot;
 
 /// A longer chain is folded into its next diff, which bounds its size and the time to merge it.
 const LONGEST_CHAIN: usize = 4;
+/// Marks a generation whose memory is all there. A hole in it means zeros, and not "unchanged".
+const WHOLE: &str = "whole";
 
 /// Readies `dir` for a save that follows `previous`, and returns the snapshot that it will make.
 pub(super) fn begin_generation(
@@ -21,10 +23,14 @@ pub(super) fn begin_generation(
     let Some(mut snapshot) = previous else { return Ok(Snapshot::of_image(dir)) };
     if kind == SnapshotType::Full {
         snapshot.generations.clear();
+        fs_err::write(dir.join(WHOLE), "")?;
     } else if snapshot.generations.len() >= LONGEST_CHAIN {
         // Firecracker writes a diff into an existing file of the right size without emptying it.
         let earlier = std::mem::take(&mut snapshot.generations);
         stack(earlier.iter().map(AsRef::as_ref), &dir.join(MEMORY))?;
+        if is_whole(&earlier[0]) {
+            fs_err::write(dir.join(WHOLE), "")?;
+        }
     }
     snapshot.generations.push(dir.to_owned());
     Ok(snapshot)
@@ -34,8 +40,13 @@ pub(super) fn begin_generation(
 /// once its VMM is gone, so it is not synced.
 pub(super) fn merge(snapshot: &Snapshot, merged: &Path) -> Result<()> {
     let Snapshot { base, generations } = snapshot;
-    stack([base].into_iter().chain(generations).map(AsRef::as_ref), merged)?;
+    let needs_base = !generations.first().is_some_and(|first| is_whole(first));
+    stack(needs_base.then_some(base).into_iter().chain(generations).map(AsRef::as_ref), merged)?;
     Ok(jail::make_shareable(merged)?)
+}
+
+fn is_whole(generation: &Path) -> bool {
+    generation.join(WHOLE).exists()
 }
 
 fn stack<'a>(dirs: impl Iterator<Item = &'a Path>, to: &Path) -> Result<()> {

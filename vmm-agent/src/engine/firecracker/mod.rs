@@ -56,6 +56,7 @@ impl Firecracker {
             drives: Vec::new(),
             can_diff: self.can_diff,
             knows_dirty_pages: true,
+            has_run: false,
         })
     }
 }
@@ -109,6 +110,8 @@ struct Process {
     can_diff: bool,
     /// Every attempt to save clears the dirty set, so after a failed one no diff would be whole.
     knows_dirty_pages: bool,
+    /// Since its last load or save, whose disk it shares.
+    has_run: bool,
 }
 
 #[async_trait]
@@ -122,6 +125,7 @@ impl Vmm for Process {
     }
 
     async fn run(&mut self, _: &Cell) -> Result<()> {
+        self.has_run |= self.api.is_open();
         self.api.send(if self.snapshot.is_some() { api::resume() } else { api::start() }).await
     }
 
@@ -149,7 +153,12 @@ impl Vmm for Process {
         Ok(snapshot)
     }
 
+    fn has_spoiled_snapshot(&self) -> bool {
+        self.has_run
+    }
+
     fn saved(&mut self, snapshot: &Snapshot) {
+        self.has_run = false;
         self.snapshot = Some(snapshot.clone());
         self.knows_dirty_pages = true;
     }

@@ -136,6 +136,10 @@ impl Vmm for Sandbox {
         Ok(Snapshot { base, generations: vec![dir.to_owned()] })
     }
 
+    fn has_spoiled_snapshot(&self) -> bool {
+        false
+    }
+
     fn saved(&mut self, snapshot: &Snapshot) {
         self.snapshot = Some(snapshot.clone());
     }
