@@ -125,7 +125,7 @@ async fn a_failed_save_or_load_loses_nothing() {
     let saved = world.agent_dir("microvms").join(vm.id.to_string());
     let resumes = async || vm.eval("sum(name == 'resume' for name, _ in hooks)").await;
 
-    // With a file in the way the save cannot begin, and on a tiny filesystem it fails midway.
+    // With a file in the way the save cannot begin, and on a tiny filesystem it fails once begun.
     for (count, obstruct, clear) in [
         (1, format!("touch {saved:?}"), format!("rm {saved:?}")),
         (

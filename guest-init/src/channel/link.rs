@@ -1,12 +1,11 @@
 //! The connection to the host.
 
-use std::io;
-use std::mem::MaybeUninit;
+use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use hearth_protocol::guest::{CHANNEL_PORT, GATEWAY_ADDRESS};
+use hearth_protocol::guest::{CHANNEL_PORT, GATEWAY_ADDRESS, PARK};
 use socket2::{SockAddr, Socket, Type};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -17,7 +16,7 @@ use crate::boot::Platform;
 /// corrupts such a packet when the host is slow to read.
 const LARGEST_VSOCK_WRITE: usize = 30 << 10;
 
-/// Returns a socket on which the host has spoken.
+/// Returns a socket on which the host has begun to speak HTTP/2.
 ///
 /// Every snapshot finds guest-init in here, and resets the socket that it waits on. The wait
 /// blocks because epoll would miss that: on Firecracker a reset is no read event.
@@ -32,8 +31,15 @@ pub(super) fn await_host(platform: &Platform) -> io::Result<Socket> {
             socket.set_tcp_nodelay(true)?;
         }
         socket.connect(&host)?;
-        if let Ok(1) = socket.peek(&mut [MaybeUninit::uninit()]) {
-            return Ok(socket);
+        // Peeking is the same call for both kinds of socket.
+        let mut socket = std::net::TcpStream::from(socket);
+        let mut first = [0];
+        while let Ok(1) = socket.peek(&mut first) {
+            if first != [PARK] {
+                return Ok(socket.into());
+            }
+            socket.read_exact(&mut first)?;
+            socket.write_all(&first)?;
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The channel between an agent and guest-init: one HTTP/2 connection, one [`Stream`] per job.
 //!
 //! The guest dials and the host is the HTTP/2 client. A frozen guest waits on a new connection, on
-//! which the host says nothing. The snapshot resets that one, so the first thing that a restored
+//! which the host then says nothing. The snapshot resets that one, so the first thing that a restored
 //! guest does is to dial again. Were the host to dial, it would race that reset on Firecracker and
 //! lose about one connection in eight. This way round the guest also has no listening port to
 //! protect, and the host listens only while the app is frozen.
@@ -28,6 +28,10 @@ pub const CHANGES_PATH: &str = "/changes";
 pub const PAX_XATTR_PREFIX: &str = "SCHILY.xattr.";
 /// The attribute with which overlayfs marks a folder that hides the ones below it.
 pub const OPAQUE_XATTR: &str = "trusted.overlay.opaque";
+
+/// The host sends this byte to a frozen guest, which sends it back. After that, the connection is
+/// known to the guest's kernel. One that was still being made would escape a snapshot's reset.
+pub const PARK: u8 = 0;
 
 /// What one stream may have in flight. The connection's own window is left wide open, so that a
 /// stalled stream never holds up another.

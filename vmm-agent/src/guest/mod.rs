@@ -8,7 +8,8 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
-use hearth_protocol::guest::{Freeze, Identity, Thaw};
+use hearth_protocol::guest::{Freeze, Identity, PARK, Thaw};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use uuid::Uuid;
 
@@ -105,7 +106,10 @@ impl Guest {
                 Err(error) => return Err(error.into()),
             }
             let mut door = self.vmm.open_door(&self.cell).await?;
-            Ok(Contact::Awaited { parked: Some(door.accept().await?), door })
+            let mut link = door.accept().await?;
+            link.write_u8(PARK).await?;
+            link.read_u8().await?;
+            Ok(Contact::Awaited { parked: Some(link), door })
         };
         self.contact =
             watched(&self.cell, ANSWER_PATIENCE, freeze).await.context("freezing the guest")?;
