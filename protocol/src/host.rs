@@ -1,16 +1,20 @@
 //! The Host interface: all that a control plane knows of an agent.
 //!
 //! Orders go down, and a numbered, replayable stream of events comes up. Everything here is plain
-//! data, so the two may share a process or not.
+//! data, so the two may share a process or not. What guests ask for goes up through [`Uplink`].
 
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Request, Response};
+use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::api::{BuildState, Hooks, IdlePolicy, MicrovmState};
-use crate::{AccountId, BuildId, MicrovmId, Secret, Timestamp};
+use crate::api::{Hooks, IdlePolicy, MicrovmState, SnapshotSizes};
+use crate::guest::Capabilities;
+use crate::{AccountId, BuildId, Endpoint, MicrovmId, Secret, Timestamp};
 
 /// AWS's `stateReason` for a fault of the platform.
 pub const INTERNAL_ERROR: &str = "Internal service error.";
@@ -25,6 +29,57 @@ pub trait Host: Send + Sync {
     /// The events after `acknowledged`, oldest first; waits until there is one. Asking lets the
     /// host forget those up to `acknowledged`, and only those.
     async fn events(&self, acknowledged: Sequence) -> Vec<(Sequence, Event)>;
+}
+
+/// What an agent asks of its control plane for a microVM that has an execution role.
+#[async_trait]
+pub trait Uplink: Send + Sync {
+    async fn credentials(&self, microvm: MicrovmId, role: &Role)
+    -> Result<RoleCredentials, String>;
+
+    /// Answers an API request that came from inside the microVM.
+    async fn relay(
+        &self,
+        microvm: MicrovmId,
+        role: &Role,
+        request: Request<Bytes>,
+    ) -> Response<Bytes>;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Role {
+    pub account: AccountId,
+    pub arn: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RoleCredentials {
+    pub key_id: String,
+    pub secret: Secret,
+    pub session_token: Secret,
+    pub expires_at: Timestamp,
+}
+
+/// Where a guest may connect to. The host and other guests are closed to it in any case.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Egress {
+    pub internet: bool,
+    /// Open even if they are private.
+    pub ranges: Vec<Ipv4Net>,
+}
+
+impl Egress {
+    pub const INTERNET: Self = Self { internet: true, ranges: Vec::new() };
+}
+
+/// Where the output of one microVM or one build goes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogTarget {
+    pub account: AccountId,
+    pub group: String,
+    pub stream: String,
+    /// The ID of the microVM or the build, since several may share a stream.
+    pub source: String,
 }
 
 /// An event's place in its host's stream. The first is 1, and always an [`Event::Inventory`].
@@ -49,6 +104,8 @@ pub struct Placement {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     Build(BuildOrder),
+    /// Removes what a build left. No microVM from it is alive.
+    Discard(BuildId),
     Launch {
         spec: LaunchSpec,
         run_hook_payload: Option<Secret>,
@@ -78,6 +135,11 @@ pub struct BuildOrder {
     pub artifact: String,
     pub baseline_memory_mib: u32,
     pub hooks: Hooks,
+    pub capabilities: Capabilities,
+    pub egress: Egress,
+    pub log: Option<LogTarget>,
+    /// The host that the build's hooks are addressed to, as if through an endpoint.
+    pub endpoint: Endpoint,
     /// Laid over the Dockerfile's `ENV` for the app.
     pub environment: BTreeMap<String, Secret>,
 }
@@ -89,6 +151,11 @@ pub struct LaunchSpec {
     pub build: BuildId,
     pub idle_policy: Option<IdlePolicy>,
     pub deadline: Timestamp,
+    /// Whether requests may reach the app.
+    pub has_ingress: bool,
+    pub egress: Egress,
+    pub role: Option<Role>,
+    pub log: Option<LogTarget>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -103,7 +170,7 @@ pub enum Refusal {
     Failed(String),
 }
 
-/// Events say how things stand, not what changed, so hearing one twice does no harm.
+/// States are reported as they stand, so a new stream can begin by repeating them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// All that a host found when it started. Whatever else it once had is lost.
@@ -119,8 +186,19 @@ pub enum Event {
     },
     Build {
         build: BuildId,
-        state: BuildState,
-        reason: Option<String>,
+        progress: BuildProgress,
         at: Timestamp,
     },
+    Output {
+        target: LogTarget,
+        lines: Vec<String>,
+        at: Timestamp,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum BuildProgress {
+    Began,
+    Succeeded(Option<SnapshotSizes>),
+    Failed(String),
 }

@@ -1,7 +1,7 @@
 //! Identifiers. Parsing admits only text that is safe in a path, a URL and a terminal.
 
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::Ipv4Addr;
 use std::str::FromStr;
 
 use uuid::Uuid;
@@ -114,27 +114,39 @@ text_form!(ImageVersion, "an image version such as 1.0",
 );
 
 /// Where clients reach a microVM: a bare host, with a port only if that is not 443.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Endpoint(pub SocketAddrV4);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Endpoint {
+    host: String,
+    port: u16,
+}
 
 impl Endpoint {
     pub const DEFAULT_PORT: u16 = 443;
 
-    /// An address in 127.0.0.0/8, clear of the 127.0.0.0/16 that other software favours.
-    pub fn random_loopback(port: u16) -> Self {
-        let [x, y, z, ..] = Uuid::new_v4().into_bytes();
-        Self(SocketAddrV4::new(Ipv4Addr::new(127, 1 + x % 254, y, 1 + z % 254), port))
+    /// A name under `domain`. Without one it is an address in 127.0.0.0/8, clear of the
+    /// 127.0.0.0/16 that other software favours.
+    pub fn random(domain: Option<&str>, port: u16) -> Self {
+        let uuid = Uuid::new_v4();
+        let [x, y, z, ..] = uuid.into_bytes();
+        let loopback = || Ipv4Addr::new(127, 1 + x % 254, y, 1 + z % 254).to_string();
+        Self { host: domain.map_or_else(loopback, |domain| format!("{uuid}.{domain}")), port }
+    }
+
+    pub fn host(&self) -> &str {
+        &self.host
     }
 }
 
 text_form!(Endpoint, "an endpoint",
     parse: |text| {
-        let bare = text.parse().map(|address| SocketAddrV4::new(address, Self::DEFAULT_PORT));
-        bare.or_else(|_| text.parse()).ok().map(Self)
+        let (host, port) = text.split_once(':').unwrap_or((text, "443"));
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
+        let port = port.parse().ok().filter(|_| !host.is_empty() && host.bytes().all(allowed))?;
+        Some(Self { host: host.to_ascii_lowercase(), port })
     },
-    show: |endpoint, f| match endpoint.0.port() {
-        Self::DEFAULT_PORT => endpoint.0.ip().fmt(f),
-        _ => endpoint.0.fmt(f),
+    show: |endpoint, f| match endpoint.port {
+        Self::DEFAULT_PORT => f.write_str(&endpoint.host),
+        port => write!(f, "{}:{port}", endpoint.host),
     }
 );
 

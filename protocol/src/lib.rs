@@ -11,10 +11,14 @@ pub mod api;
 pub mod guest;
 pub mod host;
 mod id;
+mod seal;
 mod secret;
+#[cfg(feature = "signing")]
+pub mod signing;
 mod timestamp;
 pub mod token;
 
 pub use id::{AccountId, BuildId, Endpoint, ImageName, ImageVersion, InvalidId, MicrovmId};
+pub use seal::{SealError, SealKey, Sealed};
 pub use secret::Secret;
 pub use timestamp::Timestamp;

@@ -1,6 +1,6 @@
 //! Wall-clock time, to the millisecond.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ pub struct Timestamp(i64);
 
 impl Timestamp {
     pub fn now() -> Self {
-        Self(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64)
+        SystemTime::now().into()
     }
 
     pub fn from_millis(millis: i64) -> Self {
@@ -21,6 +21,10 @@ impl Timestamp {
 
     pub fn millis(self) -> i64 {
         self.0
+    }
+
+    pub fn rfc_3339(self) -> String {
+        humantime::format_rfc3339_seconds(self.into()).to_string()
     }
 
     /// How long until this moment; zero once it has passed.
@@ -34,6 +38,20 @@ impl Add<Duration> for Timestamp {
 
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64)
     }
 }
 

@@ -9,6 +9,17 @@ pub const ERROR_TYPE_HEADER: &str = "x-amzn-errortype";
 pub enum ErrorKind {
     #[strum(serialize = "ValidationException")]
     Validation,
+    /// What the older Lambda APIs, for tags and connectors, call it.
+    #[strum(serialize = "InvalidParameterValueException")]
+    InvalidParameterValue,
+    #[strum(serialize = "ResourceConflictException")]
+    ResourceConflict,
+    /// CloudWatch Logs'.
+    #[strum(serialize = "InvalidParameterException")]
+    InvalidParameter,
+    /// IAM's.
+    NoSuchEntity,
+    EntityAlreadyExists,
     #[strum(serialize = "SerializationException")]
     Serialization,
     #[strum(serialize = "IncompleteSignatureException")]
@@ -39,13 +50,17 @@ pub enum ErrorKind {
 impl ErrorKind {
     pub fn status(self) -> u16 {
         match self {
-            Self::Validation | Self::Serialization | Self::IncompleteSignature => 400,
+            Self::Validation
+            | Self::InvalidParameterValue
+            | Self::InvalidParameter
+            | Self::Serialization
+            | Self::IncompleteSignature => 400,
             Self::MissingAuthentication
             | Self::UnrecognizedClient
             | Self::InvalidSignature
             | Self::AccessDenied => 403,
-            Self::NotFound | Self::UnknownOperation => 404,
-            Self::Conflict => 409,
+            Self::NotFound | Self::NoSuchEntity | Self::UnknownOperation => 404,
+            Self::Conflict | Self::ResourceConflict | Self::EntityAlreadyExists => 409,
             Self::TooLarge => 413,
             Self::InsufficientCapacity | Self::Internal => 500,
         }
@@ -61,5 +76,6 @@ impl ErrorKind {
 pub struct ApiError {
     #[serde(skip)]
     pub kind: ErrorKind,
+    #[serde(alias = "Message")]
     pub message: String,
 }

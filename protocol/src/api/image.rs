@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 use super::{Empty, Hooks};
-use crate::{ImageName, ImageVersion, Timestamp};
+use crate::{BuildId, ImageName, ImageVersion, Timestamp};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -39,7 +39,7 @@ pub struct CodeArtifact {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Resources {
     #[serde(rename = "minimumMemoryInMiB")]
-    pub minimum_memory_mib: u32,
+    pub minimum_memory_mib: i32,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -80,6 +80,7 @@ pub enum ImageState {
     Updating,
     Updated,
     UpdateFailed,
+    Deleting,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,8 +92,11 @@ pub struct Image {
     pub latest_active_image_version: Option<ImageVersion>,
     pub latest_failed_image_version: Option<ImageVersion>,
     pub created_at: Timestamp,
-    pub updated_at: Timestamp,
-    pub tags: Tags,
+    /// A listing leaves these two out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updated_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tags: Option<Tags>,
 }
 
 /// The answer to a create or an update.
@@ -143,4 +147,38 @@ pub struct Version {
     pub updated_at: Timestamp,
     #[serde(flatten)]
     pub spec: BuildSpec,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Build {
+    pub image_arn: String,
+    pub image_version: ImageVersion,
+    pub build_id: BuildId,
+    pub build_state: BuildState,
+    pub architecture: Architecture,
+    pub chipset: String,
+    pub chipset_generation: String,
+    pub state_reason: Option<String>,
+    pub created_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_build: Option<SnapshotSizes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SnapshotSizes {
+    pub memory_snapshot_size_in_bytes: u64,
+    pub code_install_size_in_bytes: u64,
+    pub disk_snapshot_size_in_bytes: u64,
+}
+
+/// The answer to deleting an image, or one version of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deletion {
+    pub image_identifier: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_version: Option<ImageVersion>,
+    pub state: ImageState,
 }

@@ -80,6 +80,12 @@ pub struct CreateAuthToken {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CreateShellToken {
+    pub expiration_in_minutes: u32,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum PortSpecification {
     Port(u16),

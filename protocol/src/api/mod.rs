@@ -6,12 +6,14 @@ mod arn;
 mod error;
 mod hooks;
 mod image;
+mod logs;
 mod microvm;
 
 pub use arn::*;
 pub use error::{ApiError, ERROR_TYPE_HEADER, ErrorKind};
 pub use hooks::{Hook, HookSettings, HookState, Hooks, ImageHooks, MicrovmHooks};
 pub use image::*;
+pub use logs::{LogLine, LogPage};
 pub use microvm::*;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,8 @@ use serde::{Deserialize, Serialize};
 pub const AWS_PREFIX: &str = "/2025-09-09";
 /// The path prefix of Hearth's own operations.
 pub const HEARTH_PREFIX: &str = "/hearth/v1";
+/// The header that names one request, on the API and on endpoints.
+pub const REQUEST_ID: &str = "x-amzn-requestid";
 /// The service name in the signatures of both.
 pub const SIGNING_NAME: &str = "lambda";
 
@@ -27,6 +31,12 @@ pub const SIGNING_NAME: &str = "lambda";
 pub struct Page<T> {
     pub items: Vec<T>,
     pub next_token: Option<String>,
+}
+
+impl<T> Page<T> {
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(convert).collect(), next_token: self.next_token }
+    }
 }
 
 /// `{}`: the answer of an operation with nothing to say, and a union member with no value.

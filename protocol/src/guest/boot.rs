@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub const GUEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 0, 2);
 /// The guest's router and its resolver.
 pub const GATEWAY_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 0, 1);
+/// Where the guest finds its credentials, and the API for its own suspend and terminate.
+pub const METADATA_ADDRESS: Ipv4Addr = Ipv4Addr::new(169, 254, 169, 254);
 pub const PREFIX_LENGTH: u8 = 30;
 pub const GUEST_INTERFACE: &str = "eth0";
 /// Where guest-init dials the host: a vsock port on Firecracker, a port of the gateway on gVisor.

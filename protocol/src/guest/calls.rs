@@ -27,6 +27,8 @@ calls! {
     "/settle": Settle -> (),
     "/wait": Wait -> ExitCode,
     "/tail": Tail -> String,
+    "/output": ReadOutput -> Output,
+    "/resize": Resize -> (),
     "/freeze": Freeze -> (),
     "/thaw": Thaw -> (),
 }
@@ -40,9 +42,17 @@ pub struct Start {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
-    App,
+    App(Capabilities),
     /// What it writes becomes a layer, so guest-init itself must write nothing.
     BuildStep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Capabilities {
+    /// As in a container with Docker's defaults.
+    Usual,
+    /// Root's own, over the guest.
+    All,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +77,31 @@ pub type ExitCode = i32;
 /// The end of the main process's output.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tail;
+
+/// Whole lines of the main process's output, from the byte `from` on. What is before is forgotten.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadOutput {
+    pub from: u64,
+    /// Waits until there is a line. Without it, a line that is not finished counts too.
+    pub wait: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub text: String,
+    /// The `from` of the next call.
+    pub next: u64,
+    /// How many bytes before `text` were lost because nobody read them in time.
+    pub dropped: u64,
+}
+
+/// Sets the size of an open shell's terminal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resize {
+    pub shell: String,
+    pub columns: u16,
+    pub rows: u16,
+}
 
 /// Stops every process but guest-init, ahead of a snapshot. On success guest-init hangs up, perhaps
 /// before its reply, and dials again.

@@ -10,6 +10,7 @@
 //! |---|---|
 //! | [`Call::PATH`] | the call as JSON, then its `Result<Reply, String>` as JSON |
 //! | [`PORT_PREFIX`] and a number | a TCP connection to that port on the guest's loopback |
+//! | [`SHELL_PREFIX`] and a name | the terminal of a new root shell |
 //! | [`CHANGES_PATH`] | a tar archive of what was written over the image, in overlayfs's form |
 
 mod boot;
@@ -23,6 +24,7 @@ pub use stream::Stream;
 pub use user::{UnknownUser, User};
 
 pub const PORT_PREFIX: &str = "/ports/";
+pub const SHELL_PREFIX: &str = "/shells/";
 pub const CHANGES_PATH: &str = "/changes";
 /// The PAX key of an extended attribute in that archive is this plus its name.
 pub const PAX_XATTR_PREFIX: &str = "SCHILY.xattr.";

@@ -22,6 +22,7 @@ pub struct Stream {
 enum Incoming {
     Awaited(ResponseFuture),
     Open(RecvStream),
+    Refused,
 }
 
 impl Stream {
@@ -40,38 +41,45 @@ impl Stream {
         Self { send, has_written: false, incoming, unread: Bytes::new() }
     }
 
+    /// Waits until the guest has taken the stream on.
+    pub async fn confirmed(&mut self) -> io::Result<()> {
+        std::future::poll_fn(|cx| self.poll_open(cx).map_ok(drop)).await
+    }
+
     /// Sends the last bytes and the end of this direction in one frame.
     pub fn finish(&mut self, last: impl Into<Bytes>) -> io::Result<()> {
         self.send.send_data(last.into(), true).map_err(io::Error::other)
     }
 
+    fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&mut RecvStream>> {
+        if let Incoming::Awaited(response) = &mut self.incoming {
+            let response = ready!(Pin::new(response).poll(cx)).map_err(io::Error::other);
+            self.incoming = Incoming::Refused;
+            self.incoming = match response? {
+                response if response.status().is_success() => Incoming::Open(response.into_body()),
+                _ => Incoming::Refused,
+            };
+        }
+        Poll::Ready(match &mut self.incoming {
+            Incoming::Open(receive) => Ok(receive),
+            _ => Err(io::ErrorKind::ConnectionRefused.into()),
+        })
+    }
+
     /// The next bytes that arrived, or `None` at the end.
     fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Bytes>>> {
-        loop {
-            match &mut self.incoming {
-                Incoming::Awaited(response) => {
-                    let response = ready!(Pin::new(response).poll(cx)).map_err(io::Error::other)?;
-                    let accepted = response.status().is_success();
-                    self.incoming = Incoming::Open(response.into_body());
-                    if !accepted {
-                        return Poll::Ready(Err(io::ErrorKind::ConnectionRefused.into()));
-                    }
-                }
-                Incoming::Open(receive) => {
-                    return Poll::Ready(match ready!(receive.poll_data(cx)) {
-                        Some(Ok(data)) => {
-                            // This fails only on a closed stream, which the next poll reports.
-                            let _ = receive.flow_control().release_capacity(data.len());
-                            Ok(Some(data))
-                        }
-                        Some(Err(error)) if error.reason() != Some(Reason::NO_ERROR) => {
-                            Err(io::Error::other(error))
-                        }
-                        _ => Ok(None),
-                    });
-                }
+        let receive = ready!(self.poll_open(cx))?;
+        Poll::Ready(match ready!(receive.poll_data(cx)) {
+            Some(Ok(data)) => {
+                // This fails only on a closed stream, which the next poll reports.
+                let _ = receive.flow_control().release_capacity(data.len());
+                Ok(Some(data))
             }
-        }
+            Some(Err(error)) if error.reason() != Some(Reason::NO_ERROR) => {
+                Err(io::Error::other(error))
+            }
+            _ => Ok(None),
+        })
     }
 }
 
