@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use hearth_protocol::guest::{ExitCode, Freeze, Role, Start, Thaw};
+use hearth_protocol::guest::{Freeze, Role, Start, Thaw};
 use tokio::sync::{Notify, SetOnce};
 
-use crate::app::{self, App, Freezer};
+use crate::app::{self, App, Freezer, Shells};
 use crate::boot::{Booted, Platform};
 use crate::changes::Changes;
 use crate::identity::IdentityFiles;
@@ -21,7 +21,8 @@ pub(crate) struct Guest {
     /// Told when a freeze is complete.
     pub(crate) frozen: Notify,
     identity: IdentityFiles,
-    freezer: Freezer,
+    pub(crate) freezer: Freezer,
+    pub(crate) shells: Shells,
     app: SetOnce<App>,
     settled_without_listening: Cell<bool>,
     launched_at: Cell<Instant>,
@@ -35,6 +36,7 @@ impl Guest {
             frozen: Notify::new(),
             identity,
             freezer,
+            shells: Shells::default(),
             app: SetOnce::new(),
             settled_without_listening: Cell::new(false),
             launched_at: Cell::new(Instant::now()),
@@ -43,10 +45,13 @@ impl Guest {
 
     pub(crate) fn start(&self, Start { process, role }: Start) -> Result<()> {
         ensure!(self.app.get().is_none(), "the main process has been started already");
-        if role == Role::App {
+        if let Role::App(capabilities) = role {
             self.identity.cover_machine_id()?;
+            if let Platform::Firecracker(kernel) = &self.platform {
+                kernel.expose(capabilities)?;
+            }
         }
-        let _ = self.app.set(App::start(process, &self.freezer)?);
+        let _ = self.app.set(App::start(process, role, &self.freezer)?);
         Ok(())
     }
 
@@ -68,14 +73,6 @@ impl Guest {
         self.settled_without_listening.get() && self.launched_at.get().elapsed() < LISTEN_PATIENCE
     }
 
-    pub(crate) async fn wait(&self) -> Result<ExitCode> {
-        Ok(self.app()?.wait().await)
-    }
-
-    pub(crate) fn tail(&self) -> Result<String> {
-        Ok(self.app()?.tail())
-    }
-
     pub(crate) async fn freeze(&self, Freeze { flush }: Freeze) -> Result<()> {
         self.freezer.freeze().await.context("freezing the app")?;
         if flush {
@@ -93,11 +90,12 @@ impl Guest {
         if let Some(identity) = identity {
             self.identity.assume(&identity).context("taking on an identity")?;
             self.launched_at.set(Instant::now());
+            self.app.get().map(App::forget_output);
         }
         self.freezer.thaw().context("thawing the app")
     }
 
-    fn app(&self) -> Result<&App> {
+    pub(crate) fn app(&self) -> Result<&App> {
         self.app.get().context("the main process has not been started")
     }
 }

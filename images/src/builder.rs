@@ -32,6 +32,9 @@ pub trait Runner {
     /// Part of each step's cache key, since engines need not give the same result.
     fn engine(&self) -> String;
 
+    /// Adds a line to the build's log.
+    fn say(&self, line: String);
+
     /// Puts what `process` wrote over `layers` into `store`.
     fn run(
         &self,
@@ -70,7 +73,9 @@ pub fn build(
         entrypoint: Vec::new(),
         cmd: Vec::new(),
     };
-    for step in dockerfile.steps {
+    let count = dockerfile.steps.len();
+    for (step, number) in dockerfile.steps.into_iter().zip(1..) {
+        runner.say(format!("Step {number}/{count}: {}", step.origin.text));
         stage.apply(step.action).map_err(|cause| step.origin.failed(cause))?;
     }
     stage.finish().map_err(|cause| BuildError::Dockerfile(format!("{cause:#}")))
@@ -131,7 +136,10 @@ impl Stage<'_> {
         let below: Vec<_> = self.layers.iter().map(Layer::id).collect();
         let key = blake3::hash(&serde_json::to_vec(&(self.runner.engine(), below, &process))?);
         let layer = match self.store.recall(key) {
-            Some(layer) => layer,
+            Some(layer) => {
+                self.runner.say("Cached".into());
+                layer
+            }
             None => {
                 let layer = self.runner.run(&self.layers, process, self.store)?;
                 self.store.remember(key, &layer)?;

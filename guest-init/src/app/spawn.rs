@@ -1,12 +1,13 @@
-//! Starts the main process as a container runtime would.
+//! Starts a process as a container runtime would.
 
 use std::fs::File;
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, Write};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use hearth_protocol::guest::{Process, User};
+use hearth_protocol::guest::{Capabilities, Process, Role, User};
 use rustix::fs::{Gid, Mode, Uid};
 use rustix::process::{Pid, Resource, Rlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
@@ -17,34 +18,80 @@ use super::Freezer;
 const CAPABILITIES: CapabilitySet = CapabilitySet::from_bits_retain(0xa804_25fb);
 const OPEN_FILES: Rlimit = Rlimit { current: Some(65_536), maximum: Some(65_536) };
 
-pub(super) fn spawn(process: Process, output: PipeWriter, freezer: &Freezer) -> Result<Pid> {
+pub(super) enum Attached {
+    /// For standard output and error. There is no input.
+    Output(OwnedFd),
+    Terminal(OwnedFd),
+}
+
+pub(super) fn spawn(
+    process: Process,
+    role: Role,
+    attached: Attached,
+    freezer: &Freezer,
+) -> Result<Pid> {
     let Process { argv, env, workdir, user } = process;
     let (program, arguments) = argv.split_first().context("the command is empty")?;
-    // So that the app can open `/dev/stdout` by name.
+    let (input, output, has_terminal) = match attached {
+        Attached::Output(pipe) => (Stdio::null(), pipe, false),
+        Attached::Terminal(terminal) => (terminal.try_clone()?.into(), terminal, true),
+    };
+    // So that the process can open `/dev/stdout` by name.
     rustix::fs::fchown(&output, Some(Uid::from_raw(user.uid)), None)?;
     rustix::process::setrlimit(Resource::Nofile, OPEN_FILES)?;
     std::env::set_current_dir(&workdir).with_context(|| format!("cannot enter {workdir:?}"))?;
 
     let mut command = Command::new(program);
     command.args(arguments).env_clear().env("HOME", &user.home).envs(env);
-    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-    let membership = freezer.membership()?;
-    let groups: Vec<_> = user.groups.iter().copied().map(Gid::from_raw).collect();
-    // SAFETY: `confine` makes system calls only. It takes no lock and allocates nothing.
-    unsafe { command.pre_exec(move || confine(&user, &groups, membership.as_ref())) };
+    command.stdin(input).stdout(output.try_clone()?).stderr(output);
+    let groups = user.groups.iter().copied().map(Gid::from_raw).collect();
+    let confinement =
+        Confinement { cgroup: freezer.membership()?, has_terminal, role, user, groups };
+    // SAFETY: `apply` makes system calls only. It takes no lock and allocates nothing.
+    unsafe { command.pre_exec(move || confinement.apply()) };
 
     let child = command.spawn().with_context(|| format!("cannot run {program:?}"))?;
     Ok(Pid::from_child(&child))
 }
 
-/// Runs in the child, between fork and exec.
-fn confine(user: &User, groups: &[Gid], cgroup: Option<&File>) -> io::Result<()> {
-    if let Some(mut cgroup) = cgroup {
-        cgroup.write_all(b"0")?;
-    }
-    rustix::process::setsid()?;
-    rustix::process::umask(Mode::from(0o022));
+struct Confinement {
+    cgroup: Option<File>,
+    has_terminal: bool,
+    role: Role,
+    user: User,
+    groups: Vec<Gid>,
+}
 
+impl Confinement {
+    /// Runs in the child, between fork and exec.
+    fn apply(&self) -> io::Result<()> {
+        if let Some(mut cgroup) = self.cgroup.as_ref() {
+            cgroup.write_all(b"0")?;
+        }
+        rustix::process::setsid()?;
+        if self.has_terminal {
+            // SAFETY: standard input is open, and stays so until the exec.
+            rustix::process::ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(0) })?;
+        }
+        rustix::process::umask(Mode::from(0o022));
+        match self.role {
+            Role::App(Capabilities::All) if self.cgroup.is_some() => {
+                // SAFETY: only unsharing the descriptor table can break Rust's assumptions.
+                unsafe { thread::unshare_unsafe(thread::UnshareFlags::NEWCGROUP) }?;
+            }
+            Role::App(Capabilities::All) => {}
+            Role::App(Capabilities::Usual) | Role::BuildStep => drop_capabilities()?,
+        }
+        if self.role != Role::BuildStep {
+            thread::set_no_new_privs(true)?;
+        }
+        thread::set_thread_groups(&self.groups)?;
+        thread::set_thread_gid(Gid::from_raw(self.user.gid))?;
+        Ok(thread::set_thread_uid(Uid::from_raw(self.user.uid))?)
+    }
+}
+
+fn drop_capabilities() -> io::Result<()> {
     let held = thread::capabilities(None)?.permitted;
     for capability in held.difference(CAPABILITIES).iter() {
         thread::remove_capability_from_bounding_set(capability)?;
@@ -52,9 +99,5 @@ fn confine(user: &User, groups: &[Gid], cgroup: Option<&File>) -> io::Result<()>
     let kept = held & CAPABILITIES;
     let sets =
         CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
-    thread::set_capabilities(None, sets)?;
-
-    thread::set_thread_groups(groups)?;
-    thread::set_thread_gid(Gid::from_raw(user.gid))?;
-    Ok(thread::set_thread_uid(Uid::from_raw(user.uid))?)
+    Ok(thread::set_capabilities(None, sets)?)
 }

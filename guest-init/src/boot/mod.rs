@@ -2,6 +2,7 @@
 
 mod kernel;
 mod network;
+mod privileges;
 mod root;
 
 use std::fs;

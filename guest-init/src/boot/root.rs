@@ -14,7 +14,8 @@ use crate::changes::Changes;
 use crate::identity::ETC_FILES;
 
 /// Name, major and minor number.
-const DEVICES: [(&str, u32, u32); 6] = [
+const DEVICES: [(&str, u32, u32); 7] = [
+    ("fuse", 10, 229),
     ("null", 1, 3),
     ("zero", 1, 5),
     ("full", 1, 7),

@@ -1,4 +1,4 @@
-//! Serves one stream: a call, a tunnel to a port, or the export of changes.
+//! Serves one stream: a call, a tunnel to a port, a shell, or the export of changes.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -10,8 +10,8 @@ use bytes::Bytes;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use hearth_protocol::guest::{
-    CHANGES_PATH, Call, Freeze, GUEST_ADDRESS, MAX_FRAME, MAX_MESSAGE, PORT_PREFIX, Settle, Start,
-    Stream, Tail, Thaw, Wait,
+    CHANGES_PATH, Call, Freeze, GUEST_ADDRESS, MAX_FRAME, MAX_MESSAGE, PORT_PREFIX, ReadOutput,
+    Resize, SHELL_PREFIX, Settle, Start, Stream, Tail, Thaw, Wait,
 };
 use http::{Request, Response, StatusCode};
 use tokio::io::AsyncReadExt;
@@ -32,27 +32,32 @@ pub(super) async fn serve(
 ) -> Result<()> {
     let (head, body) = request.into_parts();
     let path = head.uri.path();
-    let mut app = None;
+    // What a stream needs is got first, so that its status can tell the host of a failure.
+    let mut accept = |is_ready: bool| {
+        let status = if is_ready { StatusCode::OK } else { StatusCode::BAD_GATEWAY };
+        anyhow::Ok(respond.send_response(Response::builder().status(status).body(())?, !is_ready)?)
+    };
     if let Some(port) = path.strip_prefix(PORT_PREFIX) {
-        app = connect(&guest, port.parse()?).await.ok();
-        if app.is_none() {
-            let refusal = Response::builder().status(StatusCode::BAD_GATEWAY).body(())?;
-            respond.send_response(refusal, true)?;
-            return Ok(());
-        }
-    }
-    let mut stream = Stream::accepted(respond.send_response(Response::new(()), false)?, body);
-
-    if let Some(mut app) = app {
-        let size = MAX_FRAME as usize;
-        tokio::io::copy_bidirectional_with_sizes(&mut stream, &mut app, size, size).await?;
+        let app = connect(&guest, port.parse()?).await;
+        let (mut stream, size) = (Stream::accepted(accept(app.is_ok())?, body), MAX_FRAME as usize);
+        tokio::io::copy_bidirectional_with_sizes(&mut stream, &mut app?, size, size).await?;
         return Ok(());
     }
+    if let Some(name) = path.strip_prefix(SHELL_PREFIX) {
+        let shell = guest.shells.open(name, guest.app()?, &guest.freezer);
+        let stream = Stream::accepted(accept(shell.is_ok())?, body);
+        return shell?.relay(stream, guest.app()?).await;
+    }
+    let stream = Stream::accepted(accept(true)?, body);
     match path {
         Start::PATH => answer(stream, async |call: Start| guest.start(call)).await,
         Settle::PATH => answer(stream, async |Settle| guest.settle().await).await,
-        Wait::PATH => answer(stream, async |Wait| guest.wait().await).await,
-        Tail::PATH => answer(stream, async |Tail| guest.tail()).await,
+        Wait::PATH => answer(stream, async |Wait| Ok(guest.app()?.wait().await)).await,
+        Tail::PATH => answer(stream, async |Tail| Ok(guest.app()?.tail())).await,
+        ReadOutput::PATH => {
+            answer(stream, async |call: ReadOutput| Ok(guest.app()?.read_output(call).await)).await
+        }
+        Resize::PATH => answer(stream, async |call: Resize| guest.shells.resize(call)).await,
         Freeze::PATH => answer(stream, async |call: Freeze| guest.freeze(call).await).await,
         Thaw::PATH => answer(stream, async |call: Thaw| guest.thaw(call)).await,
         CHANGES_PATH => export_changes(&guest, stream).await,

@@ -30,7 +30,7 @@ pub(crate) struct Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Origin {
     line: usize,
-    text: String,
+    pub(crate) text: String,
 }
 
 impl Origin {

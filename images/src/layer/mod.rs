@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! <store>/<id>/tree/    the files; engines may keep what they derive from them beside it
+//! <store>/<id>/bytes    their total size
 //! <store>/steps/<key>   the ID of the layer that a build step gave
 //! ```
 
@@ -23,6 +24,7 @@ pub(crate) use self::stack::Stack;
 pub(crate) use self::writer::{Attributes, LayerWriter, MAX_BYTES, MAX_ENTRIES, Node, Times};
 
 const TREE: &str = "tree";
+const BYTES: &str = "bytes";
 const STEPS: &str = "steps";
 const STAGING: &str = "staging";
 
@@ -71,6 +73,14 @@ impl Layer {
 
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// The size of all its files together.
+    pub fn bytes(&self) -> u64 {
+        fs::read_to_string(self.dir.join(BYTES))
+            .ok()
+            .and_then(|it| it.parse().ok())
+            .unwrap_or_default()
     }
 
     pub fn tree(&self) -> PathBuf {

@@ -15,7 +15,7 @@ use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, ResolveFlags, Uid, 
 use rustix::io::Errno;
 use tempfile::TempDir;
 
-use super::{Layer, LayerId, LayerStore, STAGING, TREE};
+use super::{BYTES, Layer, LayerId, LayerStore, STAGING, TREE};
 
 pub(crate) const MAX_BYTES: u64 = 32 << 30;
 pub(crate) const MAX_ENTRIES: usize = 1_000_000;
@@ -87,6 +87,7 @@ impl<'a> LayerWriter<'a> {
             let (parent, name) = self.open_parent(path)?;
             set_time(&parent, name, *mtime)?;
         }
+        fs_err::write(self.staging.path().join(BYTES), self.bytes.to_string())?;
         // A layer that has its name must be whole, also after a power cut.
         fs::syncfs(&self.root)?;
         let layer = self.store.layer(id);
