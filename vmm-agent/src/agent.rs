@@ -7,12 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use hearth_protocol::BuildId;
-use hearth_protocol::host::{Event, Host, Order, Refusal, Sequence};
-use hearth_protocol::token::TokenKey;
+use hearth_protocol::host::{Event, Host, Order, Refusal, Sequence, Uplink};
+use hearth_protocol::{BuildId, SealKey};
 use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,9 +22,9 @@ use crate::journal::Journal;
 use crate::lifecycle::{self, Instances, SavedStates};
 use crate::network::Network;
 use crate::pool::Pool;
-use crate::proxy::{Authority, Proxy};
+use crate::proxy::Proxy;
 use crate::template::{Template, Templates};
-use crate::{AgentConfig, EngineKind, Runtime, build};
+use crate::{AgentConfig, Certificates, EngineKind, Runtime, build};
 
 pub struct AgentSetup {
     /// An absolute path that only this agent uses, and only root can enter.
@@ -37,7 +36,7 @@ pub struct AgentSetup {
     pub runtime: Runtime,
     /// The program itself.
     pub guest_init: &'static [u8],
-    pub token_key: TokenKey,
+    pub seal_key: SealKey,
     /// Where build orders' zips are.
     pub artifacts: Arc<dyn ObjectStore>,
 }
@@ -50,7 +49,9 @@ pub(crate) struct Services {
     pub(crate) templates: Templates,
     pub(crate) saved: SavedStates,
     pub(crate) instances: Instances,
-    pub(crate) journal: Journal,
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) seal_key: SealKey,
+    pub(crate) uplink: SetOnce<Arc<dyn Uplink>>,
     pub(crate) build_turns: Semaphore,
     /// Each of these winds up by itself once `stopping` is cancelled.
     pub(crate) tasks: TaskTracker,
@@ -60,18 +61,18 @@ pub(crate) struct Services {
 pub struct Agent {
     services: Arc<Services>,
     artifacts: Arc<dyn ObjectStore>,
-    authority_certificate: String,
+    certificates: Certificates,
 }
 
 impl Agent {
     /// Clears away what a crash left, and takes on the microVMs that are suspended on disk.
     pub async fn start(setup: AgentSetup) -> Result<Self> {
-        let AgentSetup { dir, config, listener, engine, runtime, guest_init, token_key, artifacts } =
+        let AgentSetup { dir, config, listener, engine, runtime, guest_init, seal_key, artifacts } =
             setup;
         let network = Network::start(config.link_range, engine.attachment()).await?;
-        let (services, authority, suspended) = blocking(move || {
+        let (services, certificates, suspended) = blocking(move || {
             fs_err::create_dir_all(&dir)?;
-            let authority = Authority::open(&dir.join("authority.json"))?;
+            let certificates = Certificates::open(&dir, config.domain.as_ref())?;
             let templates = Templates::open(&dir, runtime.bases())?;
             let driver = engine.start(&runtime, &dir.join("engine"), guest_init)?;
             let cells = Cells::open(dir.join("cells"))?;
@@ -84,17 +85,18 @@ impl Agent {
                 templates,
                 saved,
                 instances: Instances::default(),
-                journal: Journal::default(),
+                journal: Arc::default(),
+                seal_key,
+                uplink: SetOnce::new(),
                 build_turns: Semaphore::new(cpus.max(2)),
                 tasks: TaskTracker::new(),
                 stopping: CancellationToken::new(),
             };
-            Ok((Arc::new(services), authority, suspended))
+            Ok((Arc::new(services), certificates, suspended))
         })
         .await?;
 
-        let agent =
-            Self { services, artifacts, authority_certificate: authority.certificate().into() };
+        let agent = Self { services, artifacts, certificates: certificates.clone() };
         let services = &agent.services;
         let microvms = suspended.iter().map(|manifest| manifest.spec.placement).collect();
         services.journal.record(Event::Inventory { microvms, builds: services.templates.builds() });
@@ -106,7 +108,7 @@ impl Agent {
             lifecycle::adopt(services, template, manifest);
         }
 
-        let proxy = Arc::new(Proxy { services: Arc::clone(services), authority, token_key });
+        let proxy = Arc::new(Proxy { services: Arc::clone(services), certificates });
         let shared = Arc::clone(services);
         services.tasks.spawn(services.stopping.clone().run_until_cancelled_owned(async move {
             let Services { pool, capacity, .. } = &*shared;
@@ -119,9 +121,13 @@ impl Agent {
         Ok(agent)
     }
 
-    /// The certificate, in PEM, that clients of the endpoints must trust.
-    pub fn authority_certificate(&self) -> &str {
-        &self.authority_certificate
+    /// Until this is called, guests that ask for credentials wait.
+    pub fn connect(&self, uplink: Arc<dyn Uplink>) {
+        let _ = self.services.uplink.set(uplink);
+    }
+
+    pub fn certificates(&self) -> &Certificates {
+        &self.certificates
     }
 
     /// Suspends every microVM to disk, and returns when no guest is left on the host.
@@ -134,7 +140,7 @@ impl Agent {
 
     /// Returns when the control plane has heard every event so far.
     pub async fn heard(&self) {
-        self.services.journal.drained().await;
+        self.services.journal.heard().await;
     }
 
     fn template(&self, build: BuildId) -> Result<Arc<Template>, Refusal> {
@@ -169,6 +175,11 @@ impl Host for Agent {
                 let zip = self.open_artifact(&order.artifact).await;
                 let zip = zip.map_err(|error| Refusal::Failed(format!("{error:#}")))?;
                 services.tasks.spawn(build::run(Arc::clone(services), order, zip));
+            }
+            Order::Discard(build) => {
+                build::discard(services, build)
+                    .await
+                    .map_err(|error| Refusal::Failed(format!("{error:#}")))?;
             }
             Order::Launch { spec, run_hook_payload } => {
                 services.capacity.admit()?;

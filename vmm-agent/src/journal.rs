@@ -28,18 +28,17 @@ impl Journal {
 
     pub(crate) async fn after(&self, acknowledged: Sequence) -> Vec<(Sequence, Event)> {
         self.0.send_modify(|entries| entries.unacknowledged.retain(|it| it.0 > acknowledged));
-        self.when(|entries| !entries.unacknowledged.is_empty()).await
-    }
-
-    /// Returns once the control plane has heard everything so far.
-    pub(crate) async fn drained(&self) {
-        self.when(|entries| entries.unacknowledged.is_empty()).await;
-    }
-
-    async fn when(&self, holds: fn(&Entries) -> bool) -> Vec<(Sequence, Event)> {
         let mut changes = self.0.subscribe();
-        let entries = changes.wait_for(holds).await.expect("we hold the sender");
-        entries.unacknowledged.iter().cloned().collect()
+        let entries = changes.wait_for(|entries| !entries.unacknowledged.is_empty()).await;
+        entries.expect("we hold the sender").unacknowledged.iter().cloned().collect()
+    }
+
+    /// Returns once the control plane has heard everything up to now.
+    pub(crate) async fn heard(&self) {
+        let last = self.last();
+        let is_heard =
+            |entries: &Entries| entries.unacknowledged.front().is_none_or(|it| it.0 > last);
+        let _ = self.0.subscribe().wait_for(is_heard).await;
     }
 }
 

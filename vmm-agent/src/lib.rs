@@ -15,15 +15,18 @@ mod engine;
 mod guest;
 mod journal;
 mod lifecycle;
+mod log;
 mod network;
 mod pool;
 mod program;
 mod proxy;
 mod runtime;
 mod template;
+mod tls;
 
 pub use agent::{Agent, AgentSetup};
 pub use config::AgentConfig;
 pub use engine::EngineKind;
 pub use proxy::listen_for_endpoints;
 pub use runtime::{Check, Runtime, kvm_obstacle};
+pub use tls::{Certificates, Domain};

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use hearth_protocol::BuildId;
+use hearth_protocol::host::Egress;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
@@ -27,7 +29,7 @@ const LONGEST_LULL: Duration = Duration::from_secs(1);
 const SHORTEST_LULL: Duration = Duration::from_millis(30);
 
 pub(crate) struct Pool {
-    engine: Box<dyn Engine>,
+    pub(crate) engine: Box<dyn Engine>,
     network: Network,
     cells: Cells,
     stock: Mutex<Stock>,
@@ -36,6 +38,7 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct Stock {
+    /// With the default egress policy.
     slots: Vec<Slot>,
     /// The most recently used image comes first.
     shelves: VecDeque<Shelf>,
@@ -43,6 +46,7 @@ struct Stock {
 
 struct Shelf {
     template: Arc<Template>,
+    egress: Egress,
     /// The last may still be in the making. Waiting for it beats starting another.
     guests: VecDeque<oneshot::Receiver<Guest>>,
 }
@@ -54,7 +58,7 @@ struct Demand {
 }
 
 enum Shortage {
-    Guest(Arc<Template>, oneshot::Sender<Guest>),
+    Guest(Arc<Template>, Egress, oneshot::Sender<Guest>),
     Slot,
 }
 
@@ -64,33 +68,42 @@ impl Pool {
         Self { engine, network, cells, stock: Mutex::default(), demand }
     }
 
-    pub(crate) async fn boot(&self, machine: &Machine) -> Result<Guest> {
-        let cell = self.cell().await?;
+    pub(crate) async fn boot(&self, machine: &Machine, egress: &Egress) -> Result<Guest> {
+        let cell = self.cell(egress).await?;
         Guest::new(self.engine.boot(&cell, machine).await?, cell).await
     }
 
     /// A guest ready to load `snapshot`, made now.
-    pub(crate) async fn prepare(&self, machine: &Machine, snapshot: &Snapshot) -> Result<Guest> {
-        let cell = self.cell().await?;
+    pub(crate) async fn prepare(
+        &self,
+        machine: &Machine,
+        snapshot: &Snapshot,
+        egress: &Egress,
+    ) -> Result<Guest> {
+        let cell = self.cell(egress).await?;
         Guest::new(self.engine.prepare(&cell, machine, snapshot).await?, cell).await
     }
 
     /// A guest ready to load the template's snapshot, from the shelf if there is one.
-    pub(crate) async fn take(&self, template: &Arc<Template>) -> Result<Guest> {
-        let spare = self.stock.lock().shelf(template).guests.pop_front();
+    pub(crate) async fn take(&self, template: &Arc<Template>, egress: &Egress) -> Result<Guest> {
+        let spare = self.stock.lock().shelf(template, egress).guests.pop_front();
         if let Some(spare) = spare
             && let Ok(guest) = spare.await
             && !guest.cell().console().is_closed()
         {
             return Ok(guest);
         }
-        self.prepare(&template.machine, &template.snapshot).await
+        self.prepare(&template.machine, &template.snapshot, egress).await
     }
 
     /// Has guests made ahead for this template.
-    pub(crate) fn expect(&self, template: &Arc<Template>) {
-        self.stock.lock().shelf(template);
+    pub(crate) fn expect(&self, template: &Arc<Template>, egress: &Egress) {
+        self.stock.lock().shelf(template, egress);
         self.demand.send_modify(|_| {});
+    }
+
+    pub(crate) fn forget(&self, build: BuildId) {
+        self.stock.lock().shelves.retain(|shelf| shelf.template.build != build);
     }
 
     /// Keeps refilling from competing for the CPU with `work`, and with the request that follows.
@@ -143,32 +156,40 @@ impl Pool {
 
     async fn make_good(&self, shortage: Shortage) -> Result<()> {
         match shortage {
-            Shortage::Guest(template, shelve) => {
-                let _ = shelve.send(self.prepare(&template.machine, &template.snapshot).await?);
+            Shortage::Guest(template, egress, shelve) => {
+                let _ = shelve
+                    .send(self.prepare(&template.machine, &template.snapshot, &egress).await?);
             }
             Shortage::Slot => {
-                let slot = self.network.new_slot().await?;
+                let slot = self.network.new_slot(&Egress::INTERNET).await?;
                 self.stock.lock().slots.push(slot);
             }
         }
         Ok(())
     }
 
-    async fn cell(&self) -> Result<Cell> {
-        let spare = self.stock.lock().slots.pop();
+    async fn cell(&self, egress: &Egress) -> Result<Cell> {
+        let spare = self.stock.lock().slots.pop_if(|_| *egress == Egress::INTERNET);
         self.cells.create(match spare {
             Some(slot) => slot,
-            None => self.network.new_slot().await?,
+            None => self.network.new_slot(egress).await?,
         })
     }
 }
 
 impl Stock {
     /// Moves the template's shelf to the front, which may push the oldest off.
-    fn shelf(&mut self, template: &Arc<Template>) -> &mut Shelf {
-        let position = self.shelves.iter().position(|shelf| shelf.template.build == template.build);
+    fn shelf(&mut self, template: &Arc<Template>, egress: &Egress) -> &mut Shelf {
+        let position = self
+            .shelves
+            .iter()
+            .position(|shelf| shelf.template.build == template.build && shelf.egress == *egress);
         let shelf = position.and_then(|position| self.shelves.remove(position));
-        let empty = || Shelf { template: Arc::clone(template), guests: VecDeque::new() };
+        let empty = || Shelf {
+            template: Arc::clone(template),
+            egress: egress.clone(),
+            guests: VecDeque::new(),
+        };
         self.shelves.push_front(shelf.unwrap_or_else(empty));
         self.shelves.truncate(RECENT_IMAGES);
         &mut self.shelves[0]
@@ -182,6 +203,6 @@ impl Stock {
         };
         let (shelve, guest) = oneshot::channel();
         shelf.guests.push_back(guest);
-        Some(Shortage::Guest(Arc::clone(&shelf.template), shelve))
+        Some(Shortage::Guest(Arc::clone(&shelf.template), shelf.egress.clone(), shelve))
     }
 }

@@ -102,6 +102,10 @@ impl Templates {
     /// Blocks.
     pub(crate) fn discard(&self, build: BuildId) -> Result<()> {
         self.known.write().remove(&build);
+        let manifest = self.dir_of(build).join(MANIFEST);
+        if manifest.exists() {
+            durable::remove(&manifest)?;
+        }
         Ok(durable::clear(&self.dir_of(build))?)
     }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use hearth_protocol::Endpoint;
 use hearth_protocol::api::HookSettings;
 use hearth_protocol::guest::{Settle, Tail, Wait};
 use http::StatusCode;
@@ -11,14 +12,31 @@ use tokio::time::timeout;
 use super::Failure;
 use crate::guest::{Channel, HookError};
 use crate::lifecycle::End;
+use crate::log::Log;
 
 /// For calls that guest-init answers within ten seconds, unless the guest has hung.
 const CALL_PATIENCE: Duration = Duration::from_secs(60);
 
-pub(super) async fn wait(channel: &Channel, hook: Option<HookSettings>) -> Result<(), Failure> {
+pub(super) async fn wait(
+    channel: &Channel,
+    hook: Option<HookSettings>,
+    endpoint: &Endpoint,
+    log: &Log,
+) -> Result<(), Failure> {
+    let follower = log.follow(channel);
+    let outcome = wait_for_app(channel, hook, endpoint).await;
+    follower.finish().await;
+    outcome
+}
+
+async fn wait_for_app(
+    channel: &Channel,
+    hook: Option<HookSettings>,
+    endpoint: &Endpoint,
+) -> Result<(), Failure> {
     let ready = async {
         match hook {
-            Some(hook) => Ok(poll(channel, hook).await),
+            Some(hook) => Ok(poll(channel, hook, endpoint).await),
             None => anyhow::Ok(Ok(timeout(CALL_PATIENCE, channel.call(Settle)).await??)),
         }
     };
@@ -53,11 +71,15 @@ pub(super) async fn tail(channel: &Channel) -> String {
 }
 
 /// Asks until the hook says yes. A failure is given in AWS's words.
-async fn poll(channel: &Channel, settings: HookSettings) -> Result<(), String> {
+async fn poll(
+    channel: &Channel,
+    settings: HookSettings,
+    endpoint: &Endpoint,
+) -> Result<(), String> {
     let (hook, started) = (settings.hook, Instant::now());
     let ask = async {
         loop {
-            match channel.call_hook(settings, None).await {
+            match channel.call_build_hook(settings, endpoint).await {
                 Ok(()) => return Ok(()),
                 Err(HookError::Status(status)) if status != StatusCode::SERVICE_UNAVAILABLE => {
                     let kind = match status.as_u16() {

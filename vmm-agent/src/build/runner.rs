@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use hearth_images::{Layer, LayerStore, RunError, Runner};
 use hearth_protocol::guest::{CHANGES_PATH, ExitCode, MAX_FRAME, Process, Role, Start, Wait};
+use hearth_protocol::host::Egress;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::io::SyncIoBridge;
@@ -16,18 +17,21 @@ use crate::agent::Services;
 use crate::blocking::blocking;
 use crate::capacity::Size;
 use crate::engine::Machine;
+use crate::log::Log;
 
 const LONGEST_STEP: Duration = Duration::from_secs(3600);
 
 pub(super) struct GuestRunner {
     services: Arc<Services>,
     size: Size,
+    egress: Egress,
+    log: Log,
     runtime: Handle,
 }
 
 impl GuestRunner {
-    pub(super) fn new(services: Arc<Services>, size: Size) -> Self {
-        Self { services, size, runtime: Handle::current() }
+    pub(super) fn new(services: Arc<Services>, size: Size, egress: Egress, log: Log) -> Self {
+        Self { services, size, egress, log, runtime: Handle::current() }
     }
 
     /// The inner error is the command's own: its exit code and the end of its output.
@@ -37,13 +41,15 @@ impl GuestRunner {
         process: Process,
         store: LayerStore,
     ) -> Result<Result<Layer, (ExitCode, String)>> {
-        let mut guest = self.services.pool.boot(&machine).await?;
+        let mut guest = self.services.pool.boot(&machine, &self.egress).await?;
         let channel = guest.thaw(Some(HOSTNAME.into())).await?;
         channel.call(Start { process, role: Role::BuildStep }).await?;
+        let follower = self.log.follow(&channel);
         let code = tokio::select! {
             code = channel.call(Wait) => code?,
             error = guest.cell().console().closed() => return Err(error),
         };
+        follower.finish().await;
         if code != 0 {
             return Ok(Err((code, readiness::tail(&channel).await)));
         }
@@ -56,6 +62,10 @@ impl GuestRunner {
 impl Runner for GuestRunner {
     fn engine(&self) -> String {
         self.services.engine.to_string()
+    }
+
+    fn say(&self, line: String) {
+        self.log.say(&line);
     }
 
     fn run(

@@ -13,6 +13,7 @@ pub(crate) mod firecracker;
 mod gvisor;
 mod mounts;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -83,6 +84,11 @@ impl Snapshot {
         Self { base: base.to_owned(), generations: Vec::new() }
     }
 
+    /// The space that one file of the base takes.
+    fn bytes(&self, file: &str) -> u64 {
+        self.base.join(file).metadata().map_or(0, |metadata| metadata.blocks() * 512)
+    }
+
     fn newest(&self) -> &Path {
         self.generations.last().unwrap_or(&self.base)
     }
@@ -90,6 +96,9 @@ impl Snapshot {
 
 #[async_trait]
 pub(crate) trait Engine: Send + Sync {
+    /// The bytes that an image's snapshot takes for memory, and for the disk.
+    fn sizes(&self, snapshot: &Snapshot) -> (u64, u64);
+
     /// A VMM that will start guest-init from nothing when it is run.
     async fn boot(&self, cell: &Cell, machine: &Machine) -> Result<Box<dyn Vmm>>;
 
@@ -104,7 +113,7 @@ pub(crate) trait Engine: Send + Sync {
 
 #[async_trait]
 pub(crate) trait Vmm: Send + Sync {
-    /// Loads the snapshot that it was prepared for, and leaves that snapshot valid.
+    /// Finishes loading the snapshot that it was prepared for, and leaves that snapshot valid.
     async fn load(&mut self, cell: &Cell) -> Result<()>;
 
     /// Starts to listen for the guest.

@@ -35,7 +35,11 @@ impl Connection {
             .handshake(link)
             .await?;
         let streams = Streams(requests);
-        let channel = Channel { app: AppClient::pooled(streams.clone()), streams };
+        let channel = Channel {
+            http1: AppClient::pooled(streams.clone()),
+            http2: AppClient::http2(streams.clone()),
+            streams,
+        };
         Ok(Self { channel, _io: AbortOnDropHandle::new(tokio::spawn(io)) })
     }
 
@@ -48,7 +52,8 @@ impl Connection {
 #[derive(Clone)]
 pub(crate) struct Channel {
     pub(crate) streams: Streams,
-    pub(crate) app: AppClient,
+    pub(crate) http1: AppClient,
+    pub(crate) http2: AppClient,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,12 +2,15 @@
 
 use std::io;
 
-use hearth_protocol::api::HookSettings;
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
-use http::{Request, StatusCode};
+use hearth_protocol::Endpoint;
+use hearth_protocol::api::{HookSettings, REQUEST_ID};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
+use http::request::Builder;
+use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use serde_json::Value;
 use tokio::time::timeout;
+use uuid::Uuid;
 
 use super::Channel;
 use super::tunnel::AppClient;
@@ -28,22 +31,50 @@ pub(crate) enum HookError {
 }
 
 impl Channel {
+    /// A microVM's hooks come from `localhost` and have no request ID. AWS's own libraries tell
+    /// them from proxied requests by that.
     pub(crate) async fn call_hook(
         &self,
         hook: HookSettings,
         body: Option<Value>,
     ) -> Result<(), HookError> {
-        let mut request = Request::post(hook.hook.path()).header(CONNECTION, "close");
+        let mut request = Builder::new();
         if body.is_some() {
             request = request.header(CONTENT_TYPE, "application/json");
         }
+        self.send_hook(hook, request, body).await
+    }
+
+    /// A build's hooks look as if they had come through `endpoint`, as on AWS.
+    pub(crate) async fn call_build_hook(
+        &self,
+        hook: HookSettings,
+        endpoint: &Endpoint,
+    ) -> Result<(), HookError> {
+        let request = Builder::new()
+            .header(HOST, endpoint.to_string())
+            .header(REQUEST_ID, Uuid::new_v4().to_string());
+        self.send_hook(hook, request.header(USER_AGENT, "smithy-java/1.6.0"), None).await
+    }
+
+    async fn send_hook(
+        &self,
+        hook: HookSettings,
+        request: Builder,
+        body: Option<Value>,
+    ) -> Result<(), HookError> {
+        let request =
+            request.method(Method::POST).uri(hook.hook.path()).header(CONNECTION, "close");
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let request = request.header(CONTENT_LENGTH, body.len());
         let request = request.body(Full::from(body).map_err(|never| match never {}).boxed());
 
         let call = async {
             let app = AppClient::unpooled(self.streams.clone());
-            let (head, answer) = app.send(hook.port, request?).await?.into_parts();
+            let (head, answer) = app
+                .send(&format!("localhost:{}", hook.port), hook.port, request?)
+                .await?
+                .into_parts();
             // Leaving before the end would break the pipe that the app is writing to.
             let _ = Limited::new(answer, MAX_ANSWER_BYTES).collect().await;
             anyhow::Ok(head.status)

@@ -22,6 +22,8 @@ use crate::cell::Cell;
 use crate::durable;
 use crate::engine::{Door, Link, Snapshot, Vmm};
 
+/// After a thaw, calls that can wait do so this long, and leave the guest to its first request.
+pub(crate) const HEAD_START: Duration = Duration::from_millis(400);
 /// For a guest to come up and answer. An emulated one takes seconds to boot.
 const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
 /// For a VMM to read or write all of a large guest's memory on a slow disk.
@@ -58,6 +60,7 @@ impl Guest {
 
     /// Loads the snapshot that it was prepared for. Nothing changes on disk until the thaw.
     pub(crate) async fn load(&mut self) -> Result<()> {
+        tracing::debug!("loading the snapshot");
         let load = self.vmm.load(&self.cell);
         watched(&self.cell, SNAPSHOT_PATIENCE, load).await.context("loading the snapshot")
     }
@@ -81,9 +84,11 @@ impl Guest {
             *parked = None;
         }
         let connect = async {
+            tracing::debug!("running the guest");
             vmm.run(cell).await?;
             loop {
                 let Ok(connection) = Connection::over(door.accept().await?).await else { continue };
+                tracing::debug!("the guest has dialled");
                 match connection.channel().call(thaw()).await {
                     Err(CallError::Cut(_)) => {}
                     thawed => return Ok(thawed.map(|()| connection)?),
@@ -93,6 +98,7 @@ impl Guest {
         let connection =
             watched(cell, ANSWER_PATIENCE, connect).await.context("thawing the guest")?;
         let channel = connection.channel().clone();
+        tracing::debug!("the app is thawed");
         self.contact = Contact::Made(connection);
         Ok(channel)
     }

@@ -1,5 +1,6 @@
 //! HTTP to the app. The host speaks it, through tunnels that guest-init relays without a look.
 
+use std::collections::HashMap;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use hearth_protocol::guest::{PORT_PREFIX, Stream};
+use hearth_protocol::guest::{PORT_PREFIX, STREAM_WINDOW, Stream};
 use http::{Request, Response, Uri};
 use http_body_util::combinators::BoxBody;
 use hyper::body::Incoming;
@@ -15,6 +16,7 @@ use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::client::legacy::{Builder, Client};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
 
 use super::channel::Streams;
 
@@ -22,30 +24,63 @@ pub(crate) type Body = BoxBody<Bytes, hyper::Error>;
 
 /// Per port. A burst may open more, but they close when it is over.
 const MOST_IDLE_TUNNELS: usize = 64;
+/// Beyond it, as in a scan, idle tunnels are forgotten.
+const MOST_PORTS: usize = 256;
 
 #[derive(Clone)]
-pub(crate) struct AppClient(Arc<Client<Streams, Body>>);
+pub(crate) struct AppClient(Arc<Clients>);
+
+struct Clients {
+    builder: Builder,
+    streams: Streams,
+    by_port: Mutex<HashMap<u16, Client<Port, Body>>>,
+}
 
 impl AppClient {
     pub(super) fn pooled(streams: Streams) -> Self {
-        Self(builder().pool_max_idle_per_host(MOST_IDLE_TUNNELS).build(streams).into())
+        Self::new(builder().pool_max_idle_per_host(MOST_IDLE_TUNNELS), streams)
+    }
+
+    /// Speaks cleartext HTTP/2, with one connection for each port.
+    pub(super) fn http2(streams: Streams) -> Self {
+        Self::new(
+            builder().http2_only(true).http2_initial_stream_window_size(STREAM_WINDOW),
+            streams,
+        )
     }
 
     /// For a request that must not meet a connection which the app is just closing.
     pub(super) fn unpooled(streams: Streams) -> Self {
-        Self(builder().pool_max_idle_per_host(0).build(streams).into())
+        Self::new(builder().pool_max_idle_per_host(0), streams)
     }
 
-    /// Only the path and query of the request's URI count.
+    fn new(builder: &Builder, streams: Streams) -> Self {
+        Self(Arc::new(Clients { builder: builder.clone(), streams, by_port: Mutex::default() }))
+    }
+
+    /// Only the path and query of the request's URI count. Without a `Host` header, and over
+    /// HTTP/2, the app is addressed as `authority`.
     pub(crate) async fn send(
         &self,
+        authority: &str,
         port: u16,
         mut request: Request<Body>,
     ) -> anyhow::Result<Response<Incoming>> {
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        let uri = Uri::builder().scheme("http").authority(format!("localhost:{port}"));
-        *request.uri_mut() = uri.path_and_query(path).build()?;
-        Ok(self.0.request(request).await?)
+        *request.uri_mut() =
+            Uri::builder().scheme("http").authority(authority).path_and_query(path).build()?;
+        let Clients { builder, streams, by_port } = &*self.0;
+        let response = {
+            let mut by_port = by_port.lock();
+            if by_port.len() >= MOST_PORTS {
+                by_port.clear();
+            }
+            by_port
+                .entry(port)
+                .or_insert_with(|| builder.build(Port(streams.clone(), port)))
+                .request(request)
+        };
+        Ok(response.await?)
     }
 }
 
@@ -56,7 +91,11 @@ fn builder() -> Builder {
     builder
 }
 
-impl tower::Service<Uri> for Streams {
+/// Opens tunnels to one port, whatever the URI.
+#[derive(Clone)]
+struct Port(Streams, u16);
+
+impl tower::Service<Uri> for Port {
     type Response = Tunnel;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Tunnel>>;
@@ -65,8 +104,8 @@ impl tower::Service<Uri> for Streams {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let (streams, port) = (self.clone(), uri.port_u16().unwrap_or(80));
+    fn call(&mut self, _: Uri) -> Self::Future {
+        let Self(streams, port) = self.clone();
         Box::pin(async move {
             let stream = streams.open(&format!("{PORT_PREFIX}{port}")).await?;
             Ok(Tunnel(TokioIo::new(stream)))
@@ -75,7 +114,7 @@ impl tower::Service<Uri> for Streams {
 }
 
 /// A stream in the form that hyper's connection pool takes.
-pub(crate) struct Tunnel(TokioIo<Stream>);
+struct Tunnel(TokioIo<Stream>);
 
 impl Connection for Tunnel {
     fn connected(&self) -> Connected {

@@ -20,7 +20,8 @@ use super::queue::{Heading, Queue, Request};
 use super::saved::{Cause, Manifest, SavedState, Suspension};
 use crate::agent::Services;
 use crate::engine::Snapshot;
-use crate::guest::{Channel, Guest};
+use crate::guest::{Channel, Guest, HEAD_START};
+use crate::log::{Follower, Log};
 use crate::template::Template;
 
 pub(super) struct Driver {
@@ -32,6 +33,9 @@ pub(super) struct Driver {
     pub(super) snapshot: Snapshot,
     /// While the microVM is suspended this is only a cache, which makes the wake an unfreeze.
     pub(super) guest: Option<Guest>,
+    pub(super) log: Log,
+    /// While the app runs.
+    pub(super) follower: Option<Follower>,
 }
 
 /// The two states in which a microVM rests.
@@ -79,12 +83,16 @@ impl Driver {
             queue: Queue::new(heading).into(),
             asked: Default::default(),
             gate: Gate::closed(),
+            renewal: Default::default(),
+            renewing: Default::default(),
             state: MicrovmState::Pending.into(),
             states: broadcast::Sender::new(8),
         });
         services.instances.write().insert(id, Arc::clone(&instance));
         Self {
             services: Arc::clone(services),
+            log: Log::new(&services.journal, instance.spec.log.clone()),
+            follower: None,
             instance,
             saved: services.saved.of(id),
             snapshot: template.snapshot.clone(),
@@ -164,9 +172,13 @@ impl Driver {
                 _ => Request::Suspend(Cause::Idle),
             }
         };
+        let exit = async {
+            sleep(HEAD_START).await;
+            channel.call(Wait).await
+        };
         tokio::select! {
             request = idle => Ok(request),
-            code = channel.call(Wait) => Err(End::AppExited(code.context("watching the app")?)),
+            code = exit => Err(End::AppExited(code.context("watching the app")?)),
             error = self.guest_ends() => Err(error.into()),
         }
     }
@@ -202,6 +214,7 @@ impl Driver {
             reason,
             at: Timestamp::now(),
         });
+        tracing::debug!("it is {state}");
         let mut current = self.instance.state.lock();
         *current = state;
         let _ = self.instance.states.send(state);

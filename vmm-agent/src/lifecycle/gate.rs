@@ -107,6 +107,12 @@ impl Gate {
         }
     }
 
+    /// An exchange that a suspend waits for, but that is no activity.
+    pub(super) fn delay_suspends(&self) -> Exchange {
+        self.traffic.unfinished.fetch_add(1, SeqCst);
+        Exchange { traffic: Arc::clone(&self.traffic), is_answered: true.into() }
+    }
+
     fn pass(&self, channel: &Channel) -> Pass {
         self.traffic.unanswered.fetch_add(1, SeqCst);
         self.traffic.unfinished.fetch_add(1, SeqCst);

@@ -18,6 +18,7 @@
 mod driver;
 mod end;
 mod gate;
+mod metadata;
 mod queue;
 mod saved;
 mod transitions;
@@ -53,6 +54,9 @@ pub(crate) struct Instance {
     queue: Mutex<Queue>,
     asked: Notify,
     gate: Gate,
+    /// The credentials of its role, since its last wake.
+    renewal: Mutex<Option<metadata::Renewal>>,
+    renewing: tokio::sync::Mutex<()>,
     state: Mutex<MicrovmState>,
     /// Each new value of `state`, sent under its lock.
     states: broadcast::Sender<MicrovmState>,

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::driver::{Driver, Phase, seconds};
 use super::end::End;
+use super::metadata;
 use super::queue::Heading;
 use super::saved::{Cause, SavedState, Suspension};
 use crate::blocking::blocking;
@@ -23,10 +24,9 @@ const SHUTDOWN_HOOK_TIMEOUT: Duration = Duration::from_secs(60);
 impl Driver {
     pub(super) async fn launch(&mut self, payload: Option<Secret>) -> Result<Phase, End> {
         let id = self.instance.spec.placement.microvm;
-        let guest = self.guest.insert(self.services.pool.take(&self.template).await?);
-        guest.cell().assign(id)?;
-        guest.load().await?;
-        let channel = guest.thaw(Some(id.to_string())).await?;
+        let guest = self.services.pool.take(&self.template, &self.instance.spec.egress).await?;
+        self.load(guest).await?;
+        let channel = self.thaw(Some(id.to_string())).await?;
 
         let mut body = json!({ "microvmId": id });
         if let Some(payload) = payload {
@@ -51,6 +51,7 @@ impl Driver {
             }
         }
         self.call_hook_around(cause, &channel, Hook::Suspend).await?;
+        self.finish_output().await;
         self.guest()?.freeze(false).await?;
 
         let saved = self.save(cause).await;
@@ -119,13 +120,33 @@ impl Driver {
     async fn wake(&mut self) -> Result<Channel> {
         if self.guest.is_none() {
             self.services.capacity.admit()?;
-            let guest = self.services.pool.prepare(&self.template.machine, &self.snapshot).await?;
-            let guest = self.guest.insert(guest);
-            guest.cell().assign(self.instance.spec.placement.microvm)?;
-            guest.load().await?;
+            let (machine, egress) = (&self.template.machine, &self.instance.spec.egress);
+            let guest = self.services.pool.prepare(machine, &self.snapshot, egress).await?;
+            self.load(guest).await?;
         }
         self.on_disk(|saved| saved.pass()).await?;
-        self.guest()?.thaw(None).await
+        self.instance.renewal.lock().take();
+        self.thaw(None).await
+    }
+
+    /// Makes a prepared guest this microVM's.
+    async fn load(&mut self, guest: Guest) -> Result<()> {
+        let guest = self.guest.insert(guest);
+        guest.cell().assign(self.instance.spec.placement.microvm)?;
+        guest.cell().slot().serve_metadata(metadata::handler(&self.services, &self.instance));
+        guest.load().await
+    }
+
+    async fn thaw(&mut self, hostname: Option<String>) -> Result<Channel> {
+        let channel = self.guest()?.thaw(hostname).await?;
+        self.follower = Some(self.log.follow(&channel));
+        Ok(channel)
+    }
+
+    async fn finish_output(&mut self) {
+        if let Some(follower) = self.follower.take() {
+            follower.finish().await;
+        }
     }
 
     async fn carry_on(&mut self, channel: Channel, cause: Cause) -> Result<Phase, End> {
@@ -147,6 +168,7 @@ impl Driver {
         self.instance.queue.lock().close();
         self.instance.gate.remove();
         self.report(MicrovmState::Terminating, None);
+        self.finish_output().await;
         if let Some(guest) = self.guest.take() {
             guest.destroy().await;
         }

@@ -21,39 +21,30 @@ const LARGEST_DATAGRAM: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(2);
 const TCP_LIFETIME: Duration = Duration::from_secs(10);
 
-pub(super) struct Sockets(net::UdpSocket, net::TcpListener);
-
-impl Sockets {
-    /// Binds in this thread's namespace.
-    pub(super) fn bind() -> io::Result<Self> {
-        let address = (GATEWAY_ADDRESS, PORT);
-        let (udp, tcp) = (net::UdpSocket::bind(address)?, net::TcpListener::bind(address)?);
-        udp.set_nonblocking(true)?;
-        tcp.set_nonblocking(true)?;
-        Ok(Self(udp, tcp))
-    }
-
-    /// Serves until the handle is dropped.
-    pub(super) fn serve(self) -> io::Result<AbortOnDropHandle<()>> {
-        let (udp, tcp) = (Arc::new(UdpSocket::from_std(self.0)?), TcpListener::from_std(self.1)?);
-        Ok(AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut queries = JoinSet::new();
-            let mut datagram = [0; LARGEST_DATAGRAM];
-            loop {
-                let has_room = queries.len() < MOST_QUERIES;
-                tokio::select! {
-                    Ok((length, guest)) = udp.recv_from(&mut datagram), if has_room => {
-                        queries.spawn(relay_udp(datagram[..length].to_vec(), udp.clone(), guest));
-                    }
-                    Ok((guest, _)) = tcp.accept(), if has_room => {
-                        queries.spawn(relay_tcp(guest));
-                    }
-                    Some(_) = queries.join_next() => {}
-                    else => tokio::time::sleep(PATIENCE).await,
+/// Binds in this thread's namespace, and serves on its runtime until the handle is dropped.
+pub(super) fn serve() -> io::Result<AbortOnDropHandle<()>> {
+    let address = (GATEWAY_ADDRESS, PORT);
+    let (udp, tcp) = (net::UdpSocket::bind(address)?, net::TcpListener::bind(address)?);
+    udp.set_nonblocking(true)?;
+    tcp.set_nonblocking(true)?;
+    let (udp, tcp) = (Arc::new(UdpSocket::from_std(udp)?), TcpListener::from_std(tcp)?);
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        let mut queries = JoinSet::new();
+        let mut datagram = [0; LARGEST_DATAGRAM];
+        loop {
+            let has_room = queries.len() < MOST_QUERIES;
+            tokio::select! {
+                Ok((length, guest)) = udp.recv_from(&mut datagram), if has_room => {
+                    queries.spawn(relay_udp(datagram[..length].to_vec(), udp.clone(), guest));
                 }
+                Ok((guest, _)) = tcp.accept(), if has_room => {
+                    queries.spawn(relay_tcp(guest));
+                }
+                Some(_) = queries.join_next() => {}
+                else => tokio::time::sleep(PATIENCE).await,
             }
-        })))
-    }
+        }
+    })))
 }
 
 async fn relay_udp(query: Vec<u8>, slot: Arc<UdpSocket>, guest: SocketAddr) -> io::Result<()> {

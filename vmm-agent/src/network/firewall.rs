@@ -4,11 +4,12 @@ use std::process::Command;
 
 use anyhow::Result;
 use fs_err as fs;
-use hearth_protocol::guest::{CHANNEL_PORT, GATEWAY_ADDRESS, GUEST_ADDRESS};
+use hearth_protocol::guest::{CHANNEL_PORT, GATEWAY_ADDRESS, GUEST_ADDRESS, METADATA_ADDRESS};
+use hearth_protocol::host::Egress;
 use ipnet::Ipv4Net;
 
 use super::slot::{GUEST_LINK, UPLINK};
-use super::{LINK_PREFIX, dns};
+use super::{LINK_PREFIX, dns, metadata};
 use crate::program;
 
 const FORWARDING: &str = "/proc/sys/net/ipv4/ip_forward";
@@ -29,15 +30,21 @@ const NOT_THE_INTERNET: [&str; 11] = [
     "224.0.0.0/3",
 ];
 
-/// Lets the guest reach the internet, its resolver and the channel, and nothing in `closed`.
-pub(super) fn prepare_slot(closed: &[Ipv4Net]) -> Result<()> {
-    let closed = Ipv4Net::aggregate(&closed.to_vec()).into_iter().map(|net| net.to_string());
-    let closed = closed.chain(NOT_THE_INTERNET.map(String::from)).collect::<Vec<_>>().join(", ");
+/// Lets the guest reach what `egress` allows, and what the slot itself serves. The `host`'s
+/// addresses and the `links` to other guests are closed whatever it says.
+pub(super) fn prepare_slot(egress: &Egress, host: &[Ipv4Net], links: Ipv4Net) -> Result<()> {
+    let never = set("never", host.iter().map(|it| it.addr().into()).chain([links]));
+    let opened = set("opened", egress.ranges.iter().copied());
+    let inward = NOT_THE_INTERNET.iter().filter_map(|range| range.parse().ok());
+    let inward = set("inward", inward.chain(host.iter().copied()));
+    let otherwise = if egress.internet { "accept" } else { "goto refuse" };
     let from_guest = format!("iifname {GUEST_LINK} ip saddr {GUEST_ADDRESS}");
-    let dns = dns::PORT;
+    let (dns, metadata) = (dns::PORT, metadata::PORT);
     load(&format!(
         "table inet hearth {{
-            set closed {{ type ipv4_addr; flags interval; auto-merge; elements = {{ {closed} }}; }}
+            {never}
+            {opened}
+            {inward}
             chain refuse {{
                 meta l4proto tcp reject with tcp reset
                 reject with icmp type admin-prohibited
@@ -46,12 +53,15 @@ pub(super) fn prepare_slot(closed: &[Ipv4Net]) -> Result<()> {
                 type filter hook input priority filter; policy drop
                 {from_guest} ip daddr {GATEWAY_ADDRESS} udp dport {dns} accept
                 {from_guest} ip daddr {GATEWAY_ADDRESS} tcp dport {{ {dns}, {CHANNEL_PORT} }} accept
+                {from_guest} ip daddr {METADATA_ADDRESS} tcp dport {metadata} accept
                 {from_guest} goto refuse
             }}
             chain forward {{
                 type filter hook forward priority filter; policy drop
-                {from_guest} ip daddr @closed goto refuse
-                {from_guest} ct state != invalid accept
+                {from_guest} ip daddr @never goto refuse
+                {from_guest} ip daddr @opened ct state != invalid accept
+                {from_guest} ip daddr @inward goto refuse
+                {from_guest} ct state != invalid {otherwise}
                 iifname {UPLINK} ct state established,related accept
             }}
             chain postrouting {{
@@ -108,6 +118,17 @@ fn forbid_transit() -> Result<()> {
             }}
         }}"
     ))
+}
+
+fn set(name: &str, ranges: impl Iterator<Item = Ipv4Net>) -> String {
+    let ranges: Vec<_> =
+        Ipv4Net::aggregate(&ranges.collect()).iter().map(Ipv4Net::to_string).collect();
+    let elements = if ranges.is_empty() {
+        String::new()
+    } else {
+        format!("elements = {{ {} }};", ranges.join(", "))
+    };
+    format!("set {name} {{ type ipv4_addr; flags interval; {elements} }}")
 }
 
 fn load(rules: &str) -> Result<()> {

@@ -78,21 +78,21 @@ impl Links {
         Ok(self.runtime.block_on(self.netlink.link().del(self.index(name)?).execute())?)
     }
 
-    /// Every IPv4 subnet in which this namespace has an address.
-    pub(super) fn subnets(&self) -> Result<Vec<Ipv4Net>> {
+    /// Every IPv4 address of this namespace, with the length of its subnet.
+    pub(super) fn addresses(&self) -> Result<Vec<Ipv4Net>> {
         let all: Vec<_> =
             self.runtime.block_on(self.netlink.address().get().execute().try_collect())?;
-        let mut subnets = Vec::new();
+        let mut addresses = Vec::new();
         for message in all {
             for attribute in message.attributes {
                 if let AddressAttribute::Address(IpAddr::V4(address))
                 | AddressAttribute::Local(IpAddr::V4(address)) = attribute
                 {
-                    subnets.push(Ipv4Net::new(address, message.header.prefix_len)?.trunc());
+                    addresses.push(Ipv4Net::new(address, message.header.prefix_len)?);
                 }
             }
         }
-        Ok(subnets)
+        Ok(addresses)
     }
 
     fn index(&self, name: &str) -> Result<u32> {

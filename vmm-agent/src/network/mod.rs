@@ -3,7 +3,7 @@
 //! ```text
 //!  guest             slot namespace                 host
 //!  eth0 ── tap or ── guest  [filter, NAT]  uplink ── hearthN  [NAT] ── the internet
-//!          veth      resolver, channel
+//!          veth      resolver, metadata, channel
 //! ```
 //!
 //! The filter lives in the slot, where a flush of the host's firewall cannot reach it. Nothing but
@@ -12,14 +12,17 @@
 mod dns;
 mod firewall;
 mod links;
+mod metadata;
 mod namespace;
 mod slot;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, ensure};
+use hearth_protocol::host::Egress;
 use ipnet::Ipv4Net;
 
+pub(crate) use self::metadata::Handler;
 pub(crate) use self::slot::{Attachment, Slot};
 use crate::blocking::on_own_thread;
 
@@ -41,11 +44,11 @@ impl Network {
         Ok(network)
     }
 
-    pub(crate) async fn new_slot(&self) -> Result<Slot> {
+    pub(crate) async fn new_slot(&self, egress: &Egress) -> Result<Slot> {
         let count = 1 << (31 - self.range.prefix_len());
         for _ in 0..count {
             let number = self.next_number.fetch_add(1, Ordering::Relaxed) % count;
-            let slot = Slot::create(number, self.range, self.attachment).await;
+            let slot = Slot::create(number, self.range, self.attachment, egress.clone()).await;
             if let Some(slot) = slot.context("making a guest's network")? {
                 return Ok(slot);
             }

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hearth_protocol::guest::{
-    CHANNEL_PORT, GATEWAY_ADDRESS, GUEST_ADDRESS, GUEST_INTERFACE, PREFIX_LENGTH,
+    CHANNEL_PORT, GATEWAY_ADDRESS, GUEST_ADDRESS, GUEST_INTERFACE, METADATA_ADDRESS, PREFIX_LENGTH,
 };
+use hearth_protocol::host::Egress;
 use ipnet::Ipv4Net;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::links::{self, Links};
+use super::metadata::{Handler, MetadataPort};
 use super::namespace::Namespace;
 use super::{LINK_PREFIX, dns, firewall};
 use crate::blocking::on_own_thread;
@@ -36,7 +38,8 @@ pub(crate) struct Slot {
     number: u32,
     router: Arc<Namespace>,
     inner: Option<Namespace>,
-    _resolver: AbortOnDropHandle<()>,
+    metadata: MetadataPort,
+    _resolver: Option<AbortOnDropHandle<()>>,
 }
 
 impl Slot {
@@ -47,6 +50,7 @@ impl Slot {
         number: u32,
         range: Ipv4Net,
         attachment: Attachment,
+        egress: Egress,
     ) -> Result<Option<Self>> {
         let runtime = tokio::runtime::Handle::current();
         on_own_thread(move || {
@@ -56,7 +60,7 @@ impl Slot {
             if !host.add_veth(&link_name(number), UPLINK, &router)? {
                 return Ok(None);
             }
-            firewall::prepare_slot(&[host.subnets()?, vec![range]].concat())?;
+            firewall::prepare_slot(&egress, &host.addresses()?, range)?;
 
             let slot = Links::open()?;
             let host_end = range.addr().to_bits() + 2 * number;
@@ -70,7 +74,13 @@ impl Slot {
                 None => links::add_tap(GUEST_LINK, FIRST_UID + number)?,
             }
             slot.bring_up(GUEST_LINK, on_guest_link(GATEWAY_ADDRESS), Some(GATEWAY_MAC))?;
-            let resolver = dns::Sockets::bind()?;
+            slot.bring_up(GUEST_LINK, METADATA_ADDRESS.into(), None)?;
+            let (resolver, metadata) = {
+                let _runtime = runtime.enter();
+                // A guest that can go nowhere must not leak through its questions either.
+                let goes_anywhere = egress.internet || !egress.ranges.is_empty();
+                (goes_anywhere.then(dns::serve).transpose()?, MetadataPort::open()?)
+            };
             if let Some(inner) = &inner {
                 inner.enter()?;
                 let guest = Links::open()?;
@@ -78,8 +88,13 @@ impl Slot {
                 guest.bring_up(GUEST_INTERFACE, on_guest_link(GUEST_ADDRESS), None)?;
                 guest.route_all_through(GATEWAY_ADDRESS)?;
             }
-            let _runtime = runtime.enter();
-            Ok(Some(Self { number, router: Arc::new(router), inner, _resolver: resolver.serve()? }))
+            Ok(Some(Self {
+                number,
+                router: Arc::new(router),
+                inner,
+                metadata,
+                _resolver: resolver,
+            }))
         })
         .await
     }
@@ -92,6 +107,10 @@ impl Slot {
     /// The namespace for the VMM to run in.
     pub(crate) fn namespace_path(&self) -> PathBuf {
         self.inner.as_ref().unwrap_or(&self.router).path()
+    }
+
+    pub(crate) fn serve_metadata(&self, handler: Handler) {
+        self.metadata.answer_with(handler);
     }
 
     /// Listens at the gateway for a guest that dials its channel over TCP.

@@ -1,14 +1,17 @@
 //! Decides whether a request may reach a guest, and answers as AWS does when it may not.
 
 use hearth_protocol::api::Hook;
-use hearth_protocol::token::{DEFAULT_PORT, ERROR_HEADER, PORT_HEADER, TOKEN_HEADER, TokenError};
-use hearth_protocol::{Endpoint, Timestamp};
+use hearth_protocol::token::{
+    Access, Claims, DEFAULT_PORT, ERROR_HEADER, PORT_HEADER, TOKEN_HEADER,
+};
+use hearth_protocol::{Endpoint, SealError, Timestamp};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use percent_encoding::percent_decode_str;
 
 use super::Proxy;
+use super::websocket::Offer;
 use crate::guest::Body;
 use crate::lifecycle::Pass;
 
@@ -20,6 +23,8 @@ pub(super) enum Denial {
     ExpiredToken,
     PortNotAllowed,
     HookPath,
+    NoIngress,
+    NoShell,
     MicrovmUnreachable,
     AppUnreachable,
 }
@@ -34,6 +39,12 @@ impl Denial {
             Self::ExpiredToken => (forbidden, "UNAUTHORIZED", "Token expired"),
             Self::PortNotAllowed => (forbidden, "UNAUTHORIZED", "Access to port denied"),
             Self::HookPath => (forbidden, "UNAUTHORIZED", "Access to lifecycle hooks denied"),
+            Self::NoIngress => {
+                (forbidden, "UNAUTHORIZED", "The MicroVM has no ingress connector for HTTP")
+            }
+            Self::NoShell => {
+                (bad_gateway, "APP_CONNECT_FAILED", "The image has neither /bin/bash nor /bin/sh")
+            }
             Self::MicrovmUnreachable => (bad_gateway, "MICROVM_CONNECT_FAILED", ""),
             Self::AppUnreachable => (bad_gateway, "APP_CONNECT_FAILED", ""),
         };
@@ -44,41 +55,63 @@ impl Denial {
     }
 }
 
+/// A request that may go on.
+pub(super) struct Admitted {
+    pub(super) pass: Pass,
+    pub(super) endpoint: Endpoint,
+    /// `None` for the shell.
+    pub(super) port: Option<u16>,
+}
+
 impl Proxy {
-    /// Returns the guest's port too. Only a request with a good token learns whether the microVM
-    /// exists, wakes it, or counts as its activity.
+    /// `dialled` is the name or address that the connection was made to. Only a request with a
+    /// good token learns whether the microVM exists, wakes it, or counts as its activity.
     pub(super) async fn admit(
         &self,
-        endpoint: Endpoint,
+        dialled: &str,
         request: &Parts,
-    ) -> Result<(Pass, u16), Denial> {
+        offer: &Offer,
+    ) -> Result<Admitted, Denial> {
         let text = |name| request.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-        let token = text(TOKEN_HEADER).ok_or(Denial::NoToken)?;
-        let claims =
-            self.token_key.verify(token, Timestamp::now()).map_err(|error| match error {
-                TokenError::Malformed => Denial::NoToken,
-                TokenError::Forged => Denial::ForeignToken,
-                TokenError::Expired => Denial::ExpiredToken,
+        let token = text(TOKEN_HEADER).or(offer.token.as_deref()).ok_or(Denial::NoToken)?;
+        let Claims { microvm, endpoint, access, expires_at } =
+            self.services.seal_key.open(token).map_err(|error| match error {
+                SealError::Malformed => Denial::NoToken,
+                SealError::Forged => Denial::ForeignToken,
             })?;
-        if claims.endpoint != endpoint {
+        // Over HTTP/2 a client may reuse a connection for any name that its certificate covers.
+        let is_own = |host: &str| host.eq_ignore_ascii_case(endpoint.host());
+        if !(is_own(dialled) || request.uri.host().is_some_and(is_own)) {
             return Err(Denial::ForeignToken);
         }
-        let port = text(PORT_HEADER).map_or(Ok(DEFAULT_PORT), str::parse);
-        let port = port.map_err(|_| Denial::BadRequest("X-aws-proxy-port is not a port number"))?;
-        if !claims.ports.contains(port) {
-            return Err(Denial::PortNotAllowed);
+        if Timestamp::now() >= expires_at {
+            return Err(Denial::ExpiredToken);
         }
+        let port = text(PORT_HEADER).or(offer.port.as_deref()).map_or(Ok(DEFAULT_PORT), str::parse);
+        let port = port.map_err(|_| Denial::BadRequest("X-aws-proxy-port is not a port number"))?;
+        let port = match access {
+            Access::Ports(ports) if ports.contains(port) => Some(port),
+            Access::Ports(_) => return Err(Denial::PortNotAllowed),
+            Access::Shell => None,
+        };
         if request.method == Method::CONNECT {
             return Err(Denial::BadRequest("CONNECT is not supported"));
         }
 
-        let instance = self.services.instances.read().get(&claims.microvm).cloned();
+        let instance = self.services.instances.read().get(&microvm).cloned();
         let instance = instance.ok_or(Denial::MicrovmUnreachable)?;
+        if port.is_some() && !instance.spec.has_ingress {
+            return Err(Denial::NoIngress);
+        }
         // On every port, since one server may well listen on two.
         if instance.hook_port.is_some() && could_be_a_hook(request.uri.path()) {
             return Err(Denial::HookPath);
         }
-        Ok((instance.admit().await.ok_or(Denial::MicrovmUnreachable)?, port))
+        Ok(Admitted {
+            pass: instance.admit().await.ok_or(Denial::MicrovmUnreachable)?,
+            endpoint,
+            port,
+        })
     }
 }
 

@@ -2,60 +2,130 @@
 
 use std::sync::Arc;
 
-use hearth_protocol::Endpoint;
+use anyhow::Result;
+use hearth_protocol::api::REQUEST_ID;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::request::Parts;
-use http::{Request, Response, Version};
+use http::{Request, Response, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio_util::io::InspectReader;
 use uuid::Uuid;
 
-use super::Proxy;
-use super::admission::Denial;
+use super::admission::{Admitted, Denial};
+use super::websocket::{self, Offer};
+use super::{Proxy, shell};
 use crate::guest::Body;
 use crate::lifecycle::{Exchange, Pass};
 
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
-/// Headers that are for the proxy, or from it.
+/// Request headers that are for the proxy.
 const PROXY_PREFIX: &str = "x-aws-proxy-";
+const FORCE_HTTP2: &str = "x-aws-proxy-force-h2";
 const HOP_BY_HOP: [&str; 6] =
     ["connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
 
 impl Proxy {
-    pub(super) async fn answer(
-        &self,
-        endpoint: Endpoint,
-        request: Request<Incoming>,
-    ) -> Response<Body> {
+    pub(super) async fn answer(&self, dialled: &str, request: Request<Incoming>) -> Response<Body> {
         let id = HeaderValue::try_from(Uuid::new_v4().to_string()).expect("a UUID is plain text");
-        let forwarded = self.forward(endpoint, request, &id).await;
-        let mut response = forwarded.unwrap_or_else(Denial::into_response);
-        response.headers_mut().insert(REQUEST_ID, id);
+        let mut response =
+            self.route(dialled, request, &id).await.unwrap_or_else(Denial::into_response);
+        response.headers_mut().entry(REQUEST_ID).or_insert(id);
         response
     }
 
-    async fn forward(
+    async fn route(
         &self,
-        endpoint: Endpoint,
+        dialled: &str,
         request: Request<Incoming>,
         id: &HeaderValue,
     ) -> Result<Response<Body>, Denial> {
+        tracing::debug!("a request has come");
         let (mut head, body) = request.into_parts();
-        let (Pass { channel, exchange }, port) = self.admit(endpoint, &head).await?;
-        let exchange = Arc::new(exchange);
-        strip(&mut head.headers);
+        let offer = Offer::take(&mut head.headers);
+        let offer =
+            offer.ok_or(Denial::BadRequest("The subprotocol lambda-microvms is missing"))?;
+        let upgrade = head
+            .extensions
+            .remove::<OnUpgrade>()
+            .filter(|_| websocket::is_handshake(&head.headers));
+        let Admitted { pass, endpoint, port } = self.admit(dialled, &head, &offer).await?;
         head.headers.insert(REQUEST_ID, id.clone());
-        as_http1(&mut head);
-
-        let response =
-            channel.app.send(port, Request::from_parts(head, watched(body, &exchange))).await;
-        exchange.answered();
-        let (mut head, body) = response.map_err(|_| Denial::AppUnreachable)?.into_parts();
-        strip(&mut head.headers);
-        // An app that speaks HTTP/1.0 must not cost the client its connection.
-        head.version = Version::HTTP_11;
-        Ok(Response::from_parts(head, watched(body, &exchange)))
+        let mut response = match port {
+            Some(port) => {
+                forward(Request::from_parts(head, body), upgrade, pass, &endpoint.to_string(), port)
+                    .await?
+            }
+            None => shell::open(&head, upgrade, pass).await?,
+        };
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            offer.complete(response.headers_mut());
+        }
+        Ok(response)
     }
+}
+
+async fn forward(
+    request: Request<Incoming>,
+    upgrade: Option<OnUpgrade>,
+    Pass { channel, exchange }: Pass,
+    host: &str,
+    port: u16,
+) -> Result<Response<Body>, Denial> {
+    let ((mut head, body), exchange) = (request.into_parts(), Arc::new(exchange));
+    let (is_http2, takes_trailers) = (needs_http2(&head.headers), takes_trailers(&head.headers));
+    strip(&mut head.headers, Some(PROXY_PREFIX));
+    if takes_trailers {
+        head.headers.insert(header::TE, HeaderValue::from_static("trailers"));
+    }
+    if upgrade.is_some() {
+        websocket::mark_upgrade(&mut head.headers);
+    }
+    let app = if is_http2 {
+        head.version = Version::HTTP_2;
+        head.headers.remove(header::HOST);
+        &channel.http2
+    } else {
+        as_http1(&mut head);
+        &channel.http1
+    };
+
+    let response = app.send(host, port, Request::from_parts(head, watched(body, &exchange))).await;
+    exchange.answered();
+    tracing::debug!("the app has answered");
+    let (mut head, body) = response.map_err(|_| Denial::AppUnreachable)?.into_parts();
+    strip(&mut head.headers, None);
+    // An app that speaks HTTP/1.0 must not cost the client its connection.
+    head.version = Version::HTTP_11;
+    if head.status == StatusCode::SWITCHING_PROTOCOLS {
+        let (client, app) = upgrade.zip(head.extensions.remove()).ok_or(Denial::AppUnreachable)?;
+        websocket::mark_upgrade(&mut head.headers);
+        tokio::spawn(splice(client, app, Arc::clone(&exchange)));
+    }
+    Ok(Response::from_parts(head, watched(body, &exchange)))
+}
+
+/// Relays the bytes of a WebSocket without a look.
+async fn splice(client: OnUpgrade, app: OnUpgrade, exchange: Arc<Exchange>) -> Result<()> {
+    let (client, app) = tokio::try_join!(client, app)?;
+    let [mut client, mut app] =
+        [client, app].map(|it| InspectReader::new(TokioIo::new(it), |_| exchange.touch()));
+    Ok(tokio::io::copy_bidirectional(&mut client, &mut app).await.map(drop)?)
+}
+
+/// gRPC cannot work over anything else, so it need not ask.
+fn needs_http2(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    matches!(content_type.strip_prefix(b"application/grpc"), Some([] | [b'+', ..]))
+        || headers.get(FORCE_HTTP2).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"true"))
+}
+
+fn takes_trailers(headers: &HeaderMap) -> bool {
+    headers
+        .get(header::TE)
+        .and_then(|it| it.to_str().ok())
+        .is_some_and(|it| it.contains("trailers"))
 }
 
 /// Each frame counts as activity, and the exchange lasts as long as the body.
@@ -64,12 +134,14 @@ fn watched(body: Incoming, exchange: &Arc<Exchange>) -> Body {
     body.inspect_frame(move |_| exchange.touch()).boxed()
 }
 
-fn strip(headers: &mut HeaderMap) {
+/// Removes the headers that are for one hop only, and those that begin with `prefix`.
+fn strip(headers: &mut HeaderMap, prefix: Option<&str>) {
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let listed =
         listed.flat_map(|names| names.split(',')).filter_map(|name| name.trim().parse().ok());
     let is_ours = |name: &&HeaderName| {
-        name.as_str().starts_with(PROXY_PREFIX) || HOP_BY_HOP.contains(&name.as_str())
+        prefix.is_some_and(|prefix| name.as_str().starts_with(prefix))
+            || HOP_BY_HOP.contains(&name.as_str())
     };
     let unwanted: Vec<HeaderName> = headers.keys().filter(is_ours).cloned().chain(listed).collect();
     for name in unwanted {

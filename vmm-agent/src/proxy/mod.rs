@@ -1,45 +1,50 @@
 //! The endpoints: TLS in, a token checked, and the request streamed to the guest and back.
 //!
-//! One listener on loopback serves all microVMs. Each has an address of its own there, which
-//! picks the certificate, and which its tokens name.
+//! One listener serves all microVMs. A token names its microVM, and is good only at that one's
+//! own address or name.
 
 mod admission;
-mod authority;
 mod forward;
+mod shell;
+mod websocket;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::convert::Infallible;
+use std::io;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{convert::Infallible, io};
 
 use anyhow::{Context, Result, bail};
-use hearth_protocol::Endpoint;
-use hearth_protocol::token::TokenKey;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
-pub(crate) use self::authority::Authority;
+use crate::Certificates;
 use crate::agent::Services;
 
+/// A token alone may have 8,000 bytes.
+const MAX_HEAD_BYTES: u32 = 128 << 10;
 const BACKLOG: u32 = 4096;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const FIRST_REQUEST_PATIENCE: Duration = Duration::from_secs(30);
 /// Also how long an HTTP/1 connection may sit between requests.
 const HEADER_PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) struct Proxy {
     pub(crate) services: Arc<Services>,
-    pub(crate) authority: Authority,
-    pub(crate) token_key: TokenKey,
+    pub(crate) certificates: Certificates,
 }
 
-pub fn listen_for_endpoints(port: u16) -> Result<TcpListener> {
+pub fn listen_for_endpoints(port: u16, loopback_only: bool) -> Result<TcpListener> {
     let socket = TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;
-    // Every address of 127.0.0.0/8, and no way in from another machine.
-    socket.bind_device(Some(b"lo"))?;
+    if loopback_only {
+        // Every address of 127.0.0.0/8, and no way in from another machine.
+        socket.bind_device(Some(b"lo"))?;
+    }
     match socket.bind((Ipv4Addr::UNSPECIFIED, port).into()).and_then(|()| socket.listen(BACKLOG)) {
         Err(error) if error.kind() == io::ErrorKind::AddrInUse => bail!(
             "port {port}, for the microVMs' endpoints, is in use. Stop what listens there (`ss \
@@ -64,19 +69,31 @@ impl Proxy {
 
     /// An error is the client's affair, so nobody looks at it.
     async fn serve_client(self: Arc<Self>, client: TcpStream) -> Result<()> {
-        let SocketAddr::V4(address) = client.local_addr()? else { return Ok(()) };
+        let address = client.local_addr()?.ip();
         client.set_nodelay(true)?;
-        let acceptor = self.authority.acceptor_for(*address.ip())?;
-        let client = timeout(HANDSHAKE_PATIENCE, acceptor.accept(client)).await??;
+        tracing::debug!("a client has connected");
+        let handshake = self.certificates.endpoint_acceptor(address).accept(client);
+        let client = timeout(HANDSHAKE_PATIENCE, handshake).await??;
+        let dialled: Arc<str> =
+            client.get_ref().1.server_name().map_or_else(|| address.to_string().into(), Into::into);
 
+        let has_asked = Notify::new();
         let service = service_fn(|request| {
-            let proxy = Arc::clone(&self);
-            async move { Ok::<_, Infallible>(proxy.answer(Endpoint(address), request).await) }
+            has_asked.notify_one();
+            let (proxy, dialled) = (Arc::clone(&self), Arc::clone(&dialled));
+            async move { Ok::<_, Infallible>(proxy.answer(&dialled, request).await) }
         });
         let mut http = auto::Builder::new(TokioExecutor::new());
-        http.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE);
-        http.serve_connection(TokioIo::new(client), service)
-            .await
-            .map_err(anyhow::Error::from_boxed)
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_PATIENCE)
+            .max_buf_size(MAX_HEAD_BYTES as usize);
+        http.http2().timer(TokioTimer::new()).keep_alive_interval(HEADER_PATIENCE);
+        http.http2().max_header_list_size(MAX_HEAD_BYTES);
+        let connection = http.serve_connection_with_upgrades(TokioIo::new(client), service);
+        tokio::select! {
+            served = connection => served.map_err(anyhow::Error::from_boxed),
+            Err(silence) = timeout(FIRST_REQUEST_PATIENCE, has_asked.notified()) => Err(silence.into()),
+        }
     }
 }

@@ -63,6 +63,10 @@ impl Firecracker {
 
 #[async_trait]
 impl Engine for Firecracker {
+    fn sizes(&self, snapshot: &Snapshot) -> (u64, u64) {
+        (snapshot.bytes(MEMORY), snapshot.bytes(DISK))
+    }
+
     async fn boot(&self, cell: &Cell, machine: &Machine) -> Result<Box<dyn Vmm>> {
         let jail = Jail::create(cell)?;
         let drives = self.drives.of(&machine.layers).await?;
@@ -96,7 +100,10 @@ impl Engine for Firecracker {
             blocking(move || memory::merge(&all, &merged)).await?;
             jail.adopt_disk(&snapshot.newest().join(DISK))?;
         }
-        Ok(Box::new(self.start(cell, jail, Some(snapshot)).await?))
+        let mut process = self.start(cell, jail, Some(snapshot)).await?;
+        // This only makes the VM and maps its memory. No page is read until it runs.
+        process.api.send(api::load()).await?;
+        Ok(Box::new(process))
     }
 }
 
@@ -117,7 +124,7 @@ struct Process {
 #[async_trait]
 impl Vmm for Process {
     async fn load(&mut self, _: &Cell) -> Result<()> {
-        self.api.send(api::load()).await
+        Ok(())
     }
 
     async fn open_door(&self, _: &Cell) -> Result<Door> {

@@ -15,26 +15,12 @@ use crate::cell::Cell;
 
 pub(super) const GUEST_INIT: &str = "init";
 
-/// What the app gets, and after those what guest-init alone needs. All are the sandbox's own, and
-/// mean nothing on the host.
-const CAPABILITIES: [&str; 16] = [
-    "CAP_AUDIT_WRITE",
-    "CAP_CHOWN",
-    "CAP_DAC_OVERRIDE",
-    "CAP_FOWNER",
-    "CAP_FSETID",
-    "CAP_KILL",
-    "CAP_MKNOD",
-    "CAP_NET_BIND_SERVICE",
-    "CAP_NET_RAW",
-    "CAP_SETFCAP",
-    "CAP_SETGID",
-    "CAP_SETPCAP",
-    "CAP_SETUID",
-    "CAP_SYS_CHROOT",
-    "CAP_SYS_ADMIN",
-    "CAP_SYS_RESOURCE",
-];
+/// All that this gVisor knows. They are the sandbox's own, and mean nothing on the host.
+const CAPABILITIES: &str = "AUDIT_CONTROL AUDIT_READ AUDIT_WRITE BLOCK_SUSPEND BPF CHECKPOINT_RESTORE CHOWN \
+    DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID IPC_LOCK IPC_OWNER KILL LEASE LINUX_IMMUTABLE MAC_ADMIN \
+    MAC_OVERRIDE MKNOD NET_ADMIN NET_BIND_SERVICE NET_BROADCAST NET_RAW PERFMON SETFCAP SETGID SETPCAP SETUID \
+    SYSLOG SYS_ADMIN SYS_BOOT SYS_CHROOT SYS_MODULE SYS_NICE SYS_PACCT SYS_PTRACE SYS_RAWIO SYS_RESOURCE \
+    SYS_TIME SYS_TTY_CONFIG WAKE_ALARM";
 
 pub(super) fn write_guest_init(dir: &Path, guest_init: &[u8]) -> Result<PathBuf> {
     let path = dir.join(GUEST_INIT);
@@ -60,6 +46,8 @@ impl Bundle {
         // A restore checks that the files it had open are unchanged, by size and time.
         fs::File::open(root.join(BOOT_FILE))?.file().set_modified(std::time::UNIX_EPOCH)?;
 
+        let all: Vec<_> =
+            CAPABILITIES.split_whitespace().map(|name| format!("CAP_{name}")).collect();
         let config = json!({
             "ociVersion": "1.0.0",
             "root": { "path": root, "readonly": true },
@@ -67,9 +55,7 @@ impl Bundle {
                 "args": [format!("/{GUEST_INIT}")],
                 "cwd": "/",
                 "user": { "uid": 0, "gid": 0 },
-                "capabilities": {
-                    "bounding": CAPABILITIES, "effective": CAPABILITIES, "permitted": CAPABILITIES,
-                },
+                "capabilities": { "bounding": all, "effective": all, "permitted": all },
             },
             "mounts": [
                 { "destination": IMAGE_DIR, "type": "bind", "source": bundle.image(), "options": ["ro"] },

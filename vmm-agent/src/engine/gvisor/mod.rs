@@ -78,6 +78,11 @@ impl Gvisor {
 
 #[async_trait]
 impl Engine for Gvisor {
+    /// The disk's content is in the same stream as the kernel's state.
+    fn sizes(&self, snapshot: &Snapshot) -> (u64, u64) {
+        (snapshot.bytes("pages.img"), snapshot.bytes("checkpoint.img"))
+    }
+
     async fn boot(&self, cell: &Cell, machine: &Machine) -> Result<Box<dyn Vmm>> {
         Ok(Box::new(self.create(cell, machine, None).await?))
     }
