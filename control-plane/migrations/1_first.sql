@@ -44,9 +44,19 @@ CREATE TABLE versions (
     status TEXT NOT NULL,
     reason TEXT,
     spec TEXT NOT NULL, -- JSON
+    sizes TEXT, -- JSON
+    log TEXT NOT NULL, -- JSON
+    client_token TEXT,
+    request_hash TEXT,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
-    PRIMARY KEY (account, image, version)
+    PRIMARY KEY (account, image, version),
+    UNIQUE (account, client_token)
+);
+
+-- Deleted versions whose snapshots are still on a host.
+CREATE TABLE doomed_builds (
+    build TEXT PRIMARY KEY
 );
 
 CREATE TABLE microvms (
@@ -54,14 +64,61 @@ CREATE TABLE microvms (
     account TEXT NOT NULL,
     image TEXT NOT NULL,
     version BIGINT NOT NULL,
+    build TEXT NOT NULL,
     epoch BIGINT NOT NULL,
     state TEXT NOT NULL,
     reason TEXT,
     endpoint TEXT NOT NULL,
     settings TEXT NOT NULL, -- JSON
     started_at BIGINT NOT NULL,
-    terminated_at BIGINT
+    terminated_at BIGINT,
+    client_token TEXT,
+    request_hash TEXT,
+    UNIQUE (account, client_token)
 );
 
 CREATE INDEX microvms_by_age ON microvms (account, started_at, id);
 CREATE UNIQUE INDEX live_endpoints ON microvms (endpoint) WHERE terminated_at IS NULL;
+CREATE INDEX live_builds ON microvms (build) WHERE terminated_at IS NULL;
+
+CREATE TABLE connectors (
+    id TEXT PRIMARY KEY,
+    account TEXT NOT NULL,
+    name TEXT NOT NULL,
+    versions TEXT NOT NULL, -- JSON, oldest first
+    tags TEXT NOT NULL, -- JSON
+    client_token TEXT,
+    request_hash TEXT,
+    UNIQUE (account, name),
+    UNIQUE (account, client_token)
+);
+
+-- What IAM's clients made. It is only ever read back.
+CREATE TABLE roles (
+    account TEXT NOT NULL,
+    name TEXT NOT NULL,
+    role TEXT NOT NULL, -- JSON
+    PRIMARY KEY (account, name)
+);
+
+CREATE TABLE log_streams (
+    id TEXT PRIMARY KEY,
+    account TEXT NOT NULL,
+    log_group TEXT NOT NULL,
+    name TEXT NOT NULL,
+    first_at BIGINT NOT NULL,
+    last_at BIGINT NOT NULL,
+    origin BIGINT NOT NULL, -- the position of its first event
+    next BIGINT NOT NULL -- and of its next
+);
+
+CREATE INDEX log_streams_by_name ON log_streams (account, log_group, name);
+
+CREATE TABLE log_events (
+    stream TEXT NOT NULL,
+    position BIGINT NOT NULL, -- rises by each event's size
+    source TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    message TEXT NOT NULL,
+    PRIMARY KEY (stream, position)
+);

@@ -4,12 +4,66 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use hearth_protocol::api::{ApiError, ERROR_TYPE_HEADER, ErrorKind};
 use hearth_protocol::host::{INTERNAL_ERROR, Refusal};
-use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, StatusCode};
+use serde_json::json;
+
+use crate::services::identity::xml;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Names the operation in the JSON dialect.
+pub(crate) const TARGET_HEADER: &str = "x-amz-target";
+
+/// AWS's three wire protocols, each with its own form of error.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Rest,
+    Json,
+    Query,
+}
+
+impl Dialect {
+    pub(crate) fn of(headers: &HeaderMap) -> Self {
+        let is_form = headers
+            .get(CONTENT_TYPE)
+            .is_some_and(|it| it.as_bytes().starts_with(b"application/x-www-form-urlencoded"));
+        match headers.contains_key(TARGET_HEADER) {
+            true => Self::Json,
+            false if is_form => Self::Query,
+            false => Self::Rest,
+        }
+    }
+}
+
 #[derive(Debug)]
-pub(crate) struct Error(pub(crate) ApiError);
+pub(crate) struct Error {
+    pub(crate) kind: ErrorKind,
+    pub(crate) message: String,
+    message_member: &'static str,
+}
+
+impl Error {
+    /// The older Lambda APIs spell the member `Message` when they do not find something.
+    pub(crate) fn capitalized(self) -> Self {
+        Self { message_member: "Message", ..self }
+    }
+
+    pub(crate) fn in_dialect(self, dialect: Dialect) -> Response {
+        let status =
+            StatusCode::from_u16(self.kind.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let (kind, message) = (self.kind.to_string(), self.message);
+        let body = match dialect {
+            Dialect::Rest => Json(json!({ self.message_member: message })).into_response(),
+            Dialect::Json => Json(json!({ "__type": kind, "message": message })).into_response(),
+            Dialect::Query => xml(
+                "ErrorResponse",
+                &json!({ "Error": { "Type": "Sender", "Code": kind, "Message": message } }),
+            ),
+        };
+        (status, [(ERROR_TYPE_HEADER, kind)], body).into_response()
+    }
+}
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     ErrorKind::Validation.because(message).into()
@@ -20,8 +74,8 @@ pub(crate) fn not_found(message: impl Into<String>) -> Error {
 }
 
 impl From<ApiError> for Error {
-    fn from(error: ApiError) -> Self {
-        Self(error)
+    fn from(ApiError { kind, message }: ApiError) -> Self {
+        Self { kind, message, message_member: "message" }
     }
 }
 
@@ -45,8 +99,6 @@ impl From<Refusal> for Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let status =
-            StatusCode::from_u16(self.0.kind.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, [(ERROR_TYPE_HEADER, self.0.kind.to_string())], Json(self.0)).into_response()
+        self.in_dialect(Dialect::Rest)
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hearth_protocol::host::Sequence;
+use hearth_protocol::api::MicrovmState;
+use hearth_protocol::host::{Event, Sequence};
+use tokio::time::timeout;
 
 use crate::ControlPlane;
 
@@ -12,9 +14,23 @@ const RETRY: Duration = Duration::from_secs(1);
 /// How long an answer waits for the store, when that is failing.
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
 
+/// How long the news of a launch or a wake waits for a reader. Storing it at once would take the
+/// CPU from the request that the microVM is about to answer.
+const LAZINESS: Duration = Duration::from_millis(250);
+
+/// How far along the host's stream of events we are.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    seen: Sequence,
+    /// Someone waits for the store to reflect this one.
+    wanted: Sequence,
+    applied: Sequence,
+}
+
 impl ControlPlane {
     pub(crate) async fn follow_host(self: Arc<Self>) {
         loop {
+            self.linger().await;
             if let Err(error) = self.apply_next_events().await {
                 tracing::error!("{error:#}");
                 tokio::time::sleep(RETRY).await;
@@ -22,20 +38,57 @@ impl ControlPlane {
         }
     }
 
+    /// Returns when there are events that should be stored now.
+    async fn linger(&self) {
+        let applied = self.progress.borrow().applied;
+        let events = self.host.events(applied).await;
+        self.progress.send_modify(|it| it.seen = events.last().map_or(applied, |last| last.0));
+        let is_start = |event: &Event| {
+            matches!(
+                event,
+                Event::Microvm { state: MicrovmState::Pending | MicrovmState::Running, .. }
+            )
+        };
+        if events.iter().all(|(_, event)| is_start(event)) {
+            let _ = timeout(LAZINESS, self.progress.subscribe().wait_for(|it| it.wanted > applied))
+                .await;
+        }
+    }
+
     /// Events are acknowledged only once they are stored, so a failure loses none.
     pub(crate) async fn apply_next_events(&self) -> Result<()> {
-        let applied = *self.applied.borrow();
+        let applied = self.progress.borrow().applied;
         let (numbers, events): (Vec<_>, Vec<_>) =
             self.host.events(applied).await.into_iter().unzip();
-        self.store.apply(events).await.context("storing the host's events")?;
-        self.applied.send_replace(numbers.last().copied().unwrap_or(applied));
+        let has_an_end = events
+            .iter()
+            .any(|it| matches!(it, Event::Microvm { state: MicrovmState::Terminated, .. }));
+        self.store.apply(events, self.config.logs).await.context("storing the host's events")?;
+        self.progress.send_modify(|it| it.applied = numbers.last().copied().unwrap_or(applied));
+        if has_an_end {
+            self.untidy.notify_one();
+        }
         Ok(())
+    }
+
+    /// For what the control plane itself has to report of a build.
+    pub(crate) async fn record(&self, event: Event) -> Result<()> {
+        self.store.apply(vec![event], self.config.logs).await
+    }
+
+    /// After this, reads reflect all that the host is known to have reported.
+    pub(crate) async fn catch_up(&self) {
+        let seen = self.progress.borrow().seen;
+        self.catch_up_to(seen).await;
     }
 
     /// After this, no read shows a state from before the event `sequence`.
     pub(crate) async fn catch_up_to(&self, sequence: Sequence) {
-        let mut applied = self.applied.subscribe();
-        let _ =
-            tokio::time::timeout(CATCH_UP_PATIENCE, applied.wait_for(|&it| it >= sequence)).await;
+        self.progress.send_modify(|it| it.wanted = it.wanted.max(sequence));
+        let _ = timeout(
+            CATCH_UP_PATIENCE,
+            self.progress.subscribe().wait_for(|it| it.applied >= sequence),
+        )
+        .await;
     }
 }

@@ -1,78 +1,84 @@
 //! Hearth's API. It authenticates, validates and records, and gives orders to a [`Host`].
 //!
 //! A request passes through `http` (signature, route, body), `model` (AWS's constraints) and
-//! `operations` (its meaning), which use the `store`. What the host reports comes back through
-//! `events`.
-//!
-//! [`Host`]: hearth_protocol::host::Host
+//! `operations` (its meaning), which use the `store`. `services` are the parts of S3, STS, IAM and
+//! CloudWatch Logs that clients need besides. What the host reports comes back through `events`,
+//! and what its guests ask for through `roles`.
 
+mod config;
 mod error;
 mod events;
+mod housekeeping;
 mod http;
 mod model;
 mod operations;
+mod roles;
+mod services;
 mod store;
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use hearth_protocol::host::{Host, Sequence};
-use hearth_protocol::token::TokenKey;
-use hearth_protocol::{AccountId, Secret};
+use hearth_protocol::host::{Host, Uplink};
+use hearth_protocol::{AccountId, SealKey};
 use object_store::ObjectStore;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
+use tokio_rustls::TlsAcceptor;
 
-use self::operations::PageKey;
+pub use self::config::{Config, LogLimits, OutsideBucket, RoleMapping};
+use self::store::ClientToken;
 pub use self::store::{AccessKey, Store};
 
 pub struct Setup {
+    pub config: Config,
     pub store: Store,
     /// Holds the bytes of S3 objects. The host reads zips from the same one.
     pub blobs: Arc<dyn ObjectStore>,
     pub host: Arc<dyn Host>,
-    /// The port in the endpoint of each new microVM.
-    pub endpoint_port: u16,
+    pub seal_key: SealKey,
 }
 
 pub struct ControlPlane {
+    config: Config,
     store: Store,
     blobs: Arc<dyn ObjectStore>,
     host: Arc<dyn Host>,
-    endpoint_port: u16,
-    token_key: TokenKey,
-    page_key: PageKey,
-    /// The newest of the host's events that the store reflects.
-    applied: watch::Sender<Sequence>,
+    seal_key: SealKey,
+    progress: watch::Sender<events::Progress>,
+    /// Told when a snapshot may have lost its last use.
+    untidy: Notify,
 }
+
+type Plane = Arc<ControlPlane>;
 
 /// Who signed a request. Resources belong to no region: their ARNs name the caller's.
 #[derive(Clone, Debug)]
 struct Caller {
     account: AccountId,
     region: String,
+    /// The request's, if its operation takes one.
+    client_token: Option<ClientToken>,
 }
 
 impl ControlPlane {
     /// Returns once the store agrees with what the host has.
-    pub async fn start(Setup { store, blobs, host, endpoint_port }: Setup) -> Result<Arc<Self>> {
-        let secret: Secret = store.token_secret().await?;
-        let plane = Arc::new(Self {
-            store,
-            blobs,
-            host,
-            endpoint_port,
-            token_key: TokenKey::derive(&secret),
-            page_key: PageKey::derive(&secret),
-            applied: watch::Sender::default(),
-        });
+    pub async fn start(Setup { config, store, blobs, host, seal_key }: Setup) -> Result<Arc<Self>> {
+        let (progress, untidy) = (watch::Sender::default(), Notify::new());
+        let plane = Arc::new(Self { config, store, blobs, host, seal_key, progress, untidy });
         plane.apply_next_events().await?;
         tokio::spawn(Arc::clone(&plane).follow_host());
+        tokio::spawn(Arc::clone(&plane).keep_house());
         Ok(plane)
     }
 
+    /// For the host to connect to.
+    pub fn uplink(self: &Arc<Self>) -> Arc<dyn Uplink> {
+        Arc::new(roles::Roles::new(Arc::clone(self)))
+    }
+
     /// Serves the API for as long as this is polled.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
-        http::serve(self, listener).await;
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, tls: Option<TlsAcceptor>) {
+        http::serve(self, listener, tls).await;
     }
 }

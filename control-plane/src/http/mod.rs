@@ -1,100 +1,131 @@
 //! The one API address. The signature's service name tells whom a request is for.
 
-mod lambda;
-mod s3;
+pub(crate) mod lambda;
 mod signature;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use hearth_protocol::api::{AWS_PREFIX, ErrorKind, HEARTH_PREFIX, SIGNING_NAME};
+use hearth_protocol::api::{ErrorKind, REQUEST_ID, SIGNING_NAME};
 use http::Request;
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 use tower::ServiceExt;
 use uuid::Uuid;
 
-use self::signature::Claim;
-use crate::ControlPlane;
-use crate::error::Result;
+pub(crate) use self::signature::Claim;
+use crate::Plane;
+use crate::error::{Dialect, Result};
+use crate::services::{self, s3};
 
 /// Room for the most environment variables that an image may have, however they are escaped.
 const MAX_BODY_BYTES: usize = 4 << 20;
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// For a request's head, and again for its body. S3 bodies may take as long as they need.
-const READ_PATIENCE: Duration = Duration::from_secs(30);
+/// For a handshake, for a request's head, and for its body or each piece of an upload.
+pub(crate) const READ_PATIENCE: Duration = Duration::from_secs(10);
+/// For a connection between requests, which counts as waiting for the next head.
+const IDLE_PATIENCE: Duration = Duration::from_secs(30);
 
 struct Api {
-    plane: Arc<ControlPlane>,
+    plane: Plane,
     lambda: axum::Router,
     s3: s3s::service::S3Service,
 }
 
-pub(crate) async fn serve(plane: Arc<ControlPlane>, mut listener: TcpListener) {
-    let (lambda, s3) = (lambda::router(Arc::clone(&plane)), s3::service(Arc::clone(&plane)));
-    let api = Arc::new(Api { plane, lambda, s3 });
+pub(crate) async fn serve(plane: Plane, mut listener: TcpListener, tls: Option<TlsAcceptor>) {
+    let api = Arc::new(Api {
+        lambda: lambda::router(plane.clone()),
+        s3: s3::service(plane.clone()),
+        plane,
+    });
     loop {
         // This `accept` retries on errors, and waits out a shortage of descriptors.
         let (client, _) = axum::serve::Listener::accept(&mut listener).await;
-        let _ = client.set_nodelay(true);
-        let api = Arc::clone(&api);
-        let service = service_fn(move |request| Arc::clone(&api).answer(request));
-        let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new())
-            .header_read_timeout(READ_PATIENCE)
-            .max_buf_size(MAX_HEAD_BYTES);
-        tokio::spawn(http.serve_connection(TokioIo::new(client), service));
+        tokio::spawn(Arc::clone(&api).serve_client(client, tls.clone()));
     }
 }
 
 impl Api {
+    /// An error is the client's affair, so nobody looks at it.
+    async fn serve_client(
+        self: Arc<Self>,
+        client: TcpStream,
+        tls: Option<TlsAcceptor>,
+    ) -> anyhow::Result<()> {
+        client.set_nodelay(true)?;
+        let client = match tls {
+            Some(tls) => Either::Left(timeout(READ_PATIENCE, tls.accept(client)).await??),
+            None => Either::Right(client),
+        };
+        let service = service_fn(move |request| Arc::clone(&self).answer(request));
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new())
+            .header_read_timeout(IDLE_PATIENCE)
+            .max_header_size(MAX_HEAD_BYTES);
+        Ok(http.serve_connection(TokioIo::new(client), service).await?)
+    }
+
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        tracing::debug!("an API request has come");
+        let dialect = Dialect::of(request.headers());
         // On a task of its own, so that a client that hangs up leaves no operation half done.
-        let answered = tokio::spawn(async move { self.dispatch(request).await }).await;
-        let mut response =
-            answered.unwrap_or_else(|panic| Err(anyhow::Error::from(panic).into())).into_response();
+        let answered = tokio::spawn(async move { self.dispatch(request, dialect).await }).await;
+        let answered = answered.unwrap_or_else(|panic| Err(anyhow::Error::from(panic).into()));
+        let mut response = answered.unwrap_or_else(|error| error.in_dialect(dialect));
         let id = Uuid::new_v4().to_string().parse().expect("a UUID is plain text");
-        response.headers_mut().insert("x-amzn-requestid", id);
+        response.headers_mut().insert(REQUEST_ID, id);
         Ok(response)
     }
 
-    async fn dispatch(&self, request: Request<Incoming>) -> Result<Response> {
-        let is_lambda_path =
-            [AWS_PREFIX, HEARTH_PREFIX].iter().any(|it| request.uri().path().starts_with(it));
+    async fn dispatch(&self, request: Request<Incoming>, dialect: Dialect) -> Result<Response> {
         let claim = match Claim::read(request.headers()) {
             Ok(claim) if claim.service != "s3" => claim,
-            Err(error) if is_lambda_path => return Err(error),
+            Err(error) if dialect != Dialect::Rest || is_for_lambda(request.uri().path()) => {
+                return Err(error);
+            }
             // S3 has more ways to sign, and checks them all itself.
             _ => return s3::answer(&self.s3, request).await,
         };
-        let key = self.plane.store.key(&claim.key_id).await?;
-        let unknown = "The security token included in the request is invalid.";
-        let key = key.ok_or_else(|| ErrorKind::UnrecognizedClient.because(unknown))?;
+        let key = self.plane.store.key(&claim.key_id).await?.ok_or_else(Claim::unknown_key)?;
 
         let (head, body) = request.into_parts();
-        let body = match timeout(READ_PATIENCE, Limited::new(body, MAX_BODY_BYTES).collect()).await
-        {
-            Ok(Ok(body)) => body.to_bytes(),
-            Ok(Err(_)) => Err(ErrorKind::TooLarge
-                .because("The request's body is cut short or larger than 4 MiB."))?,
-            Err(_) => Err(ErrorKind::Validation
-                .because("The request's body took more than 30 seconds to arrive."))?,
-        };
-        let caller = claim.verify(&key, &head, &body, std::time::SystemTime::now())?;
+        let too_large =
+            || ErrorKind::TooLarge.because("The request's body is cut short or larger than 4 MiB.");
+        if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+            return Err(too_large().into());
+        }
+        let body = timeout(READ_PATIENCE, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+        let body = body.map_err(|_| {
+            ErrorKind::Validation.because("The request's body took more than 10 seconds to arrive.")
+        })?;
+        let body = body.map_err(|_| too_large())?.to_bytes();
+        claim.verify(&key, &head, &body, SystemTime::now())?;
+
+        let caller = claim.caller(key.account);
         if claim.service != SIGNING_NAME {
-            let message = format!("Hearth does not serve the service {:?}.", claim.service);
-            return Err(ErrorKind::UnknownOperation.because(message).into());
+            return services::answer(&self.plane, &caller, &claim.service, &head, &body).await;
         }
         let mut request = Request::from_parts(head, Body::from(body));
         request.extensions_mut().insert(caller);
         Ok(self.lambda.clone().oneshot(request).await.into_response())
     }
+}
+
+/// Lambda's paths begin with a date, and Hearth's own with its name and a version.
+fn is_for_lambda(path: &str) -> bool {
+    let is_date = |segment: &str| {
+        segment.len() == 10 && segment.bytes().all(|it| it.is_ascii_digit() || it == b'-')
+    };
+    path.starts_with(hearth_protocol::api::HEARTH_PREFIX)
+        || path.split('/').nth(1).is_some_and(is_date)
 }

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use aws_credential_types::Credentials;
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
-use aws_sigv4::sign::v4::SigningParams;
+use hearth_protocol::AccountId;
 use hearth_protocol::api::ErrorKind;
+use hearth_protocol::signing::{SignableBody, Signer};
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
@@ -13,7 +12,7 @@ use subtle::ConstantTimeEq;
 use time::PrimitiveDateTime;
 use time::macros::format_description;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{AccessKey, Caller};
 
 /// How far a signature's time may be from ours, as on AWS.
@@ -21,9 +20,9 @@ const MAX_SKEW: Duration = Duration::from_secs(300);
 
 /// What a request says of its own signature. None of it is true until it is verified.
 #[derive(Debug)]
-pub(super) struct Claim {
-    pub(super) key_id: String,
-    pub(super) service: String,
+pub(crate) struct Claim {
+    pub(crate) key_id: String,
+    pub(crate) service: String,
     region: String,
     signed_headers: Vec<String>,
     signature: String,
@@ -31,7 +30,7 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn read(headers: &HeaderMap) -> Result<Self> {
+    pub(crate) fn read(headers: &HeaderMap) -> Result<Self> {
         let missing = || ErrorKind::MissingAuthentication.because("Missing Authentication Token");
         let authorization = headers.get(AUTHORIZATION).ok_or_else(missing)?;
         let date = headers.get("x-amz-date").and_then(|date| date.to_str().ok());
@@ -64,13 +63,13 @@ impl Claim {
         (is_region && claim.signed_headers.iter().any(|name| name == "host")).then_some(claim)
     }
 
-    pub(super) fn verify(
+    pub(crate) fn verify(
         &self,
         key: &AccessKey,
         head: &Parts,
         body: &[u8],
         now: SystemTime,
-    ) -> Result<Caller> {
+    ) -> Result<()> {
         let skew = now.duration_since(self.signed_at).unwrap_or_else(|early| early.duration());
         if skew > MAX_SKEW {
             let fault = if now > self.signed_at { "expired" } else { "not yet current" };
@@ -87,21 +86,28 @@ impl Claim {
                 provided. Check your AWS Secret Access Key and signing method.";
             return Err(ErrorKind::InvalidSignature.because(message).into());
         }
-        Ok(Caller { account: key.account, region: self.region.clone() })
+        Ok(())
+    }
+
+    pub(crate) fn caller(&self, account: AccountId) -> Caller {
+        Caller { account, region: self.region.clone(), client_token: None }
+    }
+
+    pub(crate) fn unknown_key() -> Error {
+        ErrorKind::UnrecognizedClient
+            .because("The security token included in the request is invalid.")
+            .into()
     }
 
     /// `None` if the request cannot be signed at all.
     fn sign_again(&self, key: &AccessKey, head: &Parts, body: &[u8]) -> Option<String> {
-        let identity = Credentials::new(&key.id, key.secret.expose(), None, None, "hearth").into();
-        let mut settings = SigningSettings::default();
-        // The client has chosen which headers count.
-        settings.excluded_headers = None;
-        let parameters = SigningParams::builder()
-            .identity(&identity)
-            .region(&self.region)
-            .name(&self.service)
-            .time(self.signed_at)
-            .settings(settings);
+        let signer = Signer {
+            key_id: &key.id,
+            secret: &key.secret,
+            region: &self.region,
+            service: &self.service,
+            time: self.signed_at,
+        };
         head.headers.get(http::header::HOST)?;
         let signed = head
             .headers
@@ -112,13 +118,12 @@ impl Claim {
         let signed = signed.collect::<Option<Vec<_>>>()?;
         let uri = head.uri.path_and_query()?.as_str();
         // Always the body that arrived, whatever hash a header claims for it.
-        let request = SignableRequest::new(
-            head.method.as_str(),
-            uri,
-            signed.into_iter(),
-            SignableBody::Bytes(body),
-        );
-        Some(sign(request.ok()?, &parameters.build().ok()?.into()).ok()?.signature().to_owned())
+        Some(
+            signer
+                .sign(head.method.as_str(), uri, signed.into_iter(), SignableBody::Bytes(body))
+                .ok()?
+                .value,
+        )
     }
 }
 
@@ -150,19 +155,19 @@ mod tests {
         request.body(()).unwrap().into_parts().0
     }
 
-    fn verify(head: &Parts, body: &[u8], seconds_later: i64) -> Result<Caller, ErrorKind> {
+    fn verify(head: &Parts, body: &[u8], seconds_later: i64) -> Result<(), ErrorKind> {
         let now =
             time::macros::datetime!(2027-01-02 12:00 UTC) + time::Duration::seconds(seconds_later);
         Claim::read(&head.headers)
             .and_then(|claim| claim.verify(&key(), head, body, now.into()))
-            .map_err(|it| it.0.kind)
+            .map_err(|it| it.kind)
     }
 
     #[test]
     fn a_signature_holds_for_five_minutes_either_way() {
         let holds = [-301, -300, 300, 301].map(|later| verify(&request(), BODY, later).is_ok());
         assert_eq!(holds, [false, true, true, false]);
-        assert_eq!(verify(&request(), BODY, 0).unwrap().region, "eu-west-1");
+        assert_eq!(Claim::read(&request().headers).unwrap().region, "eu-west-1");
     }
 
     #[test]

@@ -1,19 +1,9 @@
 //! Each operation's input, as the service model `lambda-microvms` 2025-09-09 constrains it.
 
-use super::shape::Shape::{self, Any, Enum, Integer, List, Map, Structure, Text};
-use super::shape::{Bounds, Input, Member, Pattern};
-
-const fn required(name: &'static str, shape: &'static Shape) -> Member {
-    Member { name, is_required: true, shape }
-}
-
-const fn optional(name: &'static str, shape: &'static Shape) -> Member {
-    Member { name, is_required: false, shape }
-}
-
-const fn at_least(least: i64) -> Bounds {
-    Bounds(least, i32::MAX as i64)
-}
+use super::shape::Shape::{self, Boolean, Enum, Integer, List, Map, Structure, Text, Union};
+use super::shape::{
+    ANY_TEXT, Bounds, Input, Member, Pattern, UNBOUNDED, at_least, optional, required,
+};
 
 static NO_SPACE: Pattern = Pattern::new(r"[^\s]+");
 static NAME_LETTERS: Pattern = Pattern::new("[a-zA-Z0-9-_]+");
@@ -35,9 +25,10 @@ static PORT: Shape = Integer(Bounds(1, 65535));
 static ARCHITECTURE: Shape = Enum(&["ARM_64", "X86_64"]);
 static HOOK_STATE: Shape = Enum(&["DISABLED", "ENABLED"]);
 static TAG_KEY: Shape = Text(Bounds(1, 128), Some(&TAG_LETTERS));
-static TAGS: Shape = Map(at_least(0), &TAG_KEY, &Text(Bounds(0, 256), Some(&TAG_LETTERS)));
+pub(super) static TAGS: Shape =
+    Map(at_least(0), &TAG_KEY, &Text(Bounds(0, 256), Some(&TAG_LETTERS)));
 
-static LOGGING: Shape = Structure(&[
+static LOGGING: Shape = Union(&[
     optional("disabled", &Structure(&[])),
     optional(
         "cloudWatch",
@@ -77,16 +68,22 @@ static HOOKS: Shape = Structure(&[
 static BUILD_SPEC: &[Member] = &[
     required("baseImageArn", &NON_BLANK),
     optional("baseImageVersion", &NON_BLANK),
-    required("codeArtifact", &Structure(&[optional("uri", &NON_BLANK)])),
+    required("codeArtifact", &Union(&[optional("uri", &NON_BLANK)])),
     required("buildRoleArn", &ROLE_ARN),
-    optional("description", &Any),
+    optional("description", &ANY_TEXT),
     optional("logging", &LOGGING),
     optional("egressNetworkConnectors", &List(Bounds(0, 1), &CONNECTOR)),
     optional(
         "cpuConfigurations",
         &List(at_least(0), &Structure(&[required("architecture", &ARCHITECTURE)])),
     ),
-    optional("resources", &List(Bounds(0, 1), &Structure(&[required("minimumMemoryInMiB", &Any)]))),
+    optional(
+        "resources",
+        &List(
+            Bounds(0, 1),
+            &Structure(&[required("minimumMemoryInMiB", &Integer(at_least(-UNBOUNDED)))]),
+        ),
+    ),
     optional("additionalOsCapabilities", &List(at_least(0), &Enum(&["ALL"]))),
     optional("hooks", &HOOKS),
     optional(
@@ -98,7 +95,7 @@ static BUILD_SPEC: &[Member] = &[
 ];
 
 static PAGING: &[Member] =
-    &[optional("maxResults", &Integer(Bounds(1, 50))), optional("nextToken", &Any)];
+    &[optional("maxResults", &Integer(Bounds(1, 50))), optional("nextToken", &ANY_TEXT)];
 static AN_IMAGE: &[Member] = &[required("imageIdentifier", &IDENTIFIER)];
 static A_VERSION: &[Member] = &[required("imageVersion", &NON_BLANK)];
 static A_MICROVM: &[Member] = &[required("microvmIdentifier", &IDENTIFIER)];
@@ -122,7 +119,7 @@ macro_rules! idle_policy {
             &Structure(&[
                 required("maxIdleDurationSeconds", &Integer(at_least($shortest_idle))),
                 required("suspendedDurationSeconds", &Integer(at_least(0))),
-                required("autoResumeEnabled", &Any),
+                required("autoResumeEnabled", &Boolean),
             ]),
         )
     };
@@ -132,8 +129,12 @@ pub(crate) static RUN_MICROVM: Input = Input(&[AN_IMAGE, LAUNCH, &[idle_policy!(
 /// Hearth's own launch, which takes an idle time below AWS's minimum.
 pub(crate) static RUN_MICROVM_FREELY: Input = Input(&[AN_IMAGE, LAUNCH, &[idle_policy!(1)]]);
 pub(crate) static MICROVM: Input = Input(&[A_MICROVM]);
-pub(crate) static LIST_MICROVMS: Input =
-    Input(&[PAGING, &[optional("imageIdentifier", &IDENTIFIER), optional("imageVersion", &Any)]]);
+pub(crate) static LIST_MICROVMS: Input = Input(&[
+    PAGING,
+    &[optional("imageIdentifier", &IDENTIFIER), optional("imageVersion", &ANY_TEXT)],
+]);
+pub(crate) static CREATE_SHELL_TOKEN: Input =
+    Input(&[A_MICROVM, &[required("expirationInMinutes", &Integer(at_least(1)))]]);
 pub(crate) static CREATE_AUTH_TOKEN: Input = Input(&[
     A_MICROVM,
     &[
@@ -142,7 +143,7 @@ pub(crate) static CREATE_AUTH_TOKEN: Input = Input(&[
             "allowedPorts",
             &List(
                 at_least(1),
-                &Structure(&[
+                &Union(&[
                     optional("port", &PORT),
                     optional(
                         "range",
@@ -162,3 +163,38 @@ pub(crate) static CREATE_IMAGE: Input = Input(&[
 pub(crate) static UPDATE_IMAGE: Input = Input(&[AN_IMAGE, BUILD_SPEC]);
 pub(crate) static IMAGE: Input = Input(&[AN_IMAGE]);
 pub(crate) static VERSION: Input = Input(&[AN_IMAGE, A_VERSION]);
+pub(crate) static LIST_IMAGES: Input = Input(&[PAGING, &[optional("nameFilter", &NON_BLANK)]]);
+pub(crate) static LIST_MANAGED: Input = Input(&[PAGING]);
+pub(crate) static LIST_VERSIONS: Input = Input(&[AN_IMAGE, PAGING]);
+pub(crate) static UPDATE_VERSION: Input =
+    Input(&[AN_IMAGE, A_VERSION, &[required("status", &Enum(&["ACTIVE", "INACTIVE"]))]]);
+pub(crate) static BUILD: Input = Input(&[AN_IMAGE, A_VERSION, &[required("buildId", &NON_BLANK)]]);
+pub(crate) static LIST_BUILDS: Input = Input(&[
+    AN_IMAGE,
+    A_VERSION,
+    PAGING,
+    &[
+        optional("architecture", &ARCHITECTURE),
+        optional("chipset", &Enum(&["GRAVITON", "INTEL"])),
+        optional("chipsetGeneration", &NON_BLANK),
+    ],
+]);
+
+static TAGGABLE: Pattern = Pattern::new(concat!(
+    r"arn:(aws[a-zA-Z-]*):lambda:(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:\d{12}:",
+    r"(function:[a-zA-Z0-9-_]+(:(\$LATEST|[a-zA-Z0-9-_]+))?|layer:([a-zA-Z0-9-_]+)|code-signing-config:csc-[a-z0-9]{17}|",
+    "event-source-mapping:[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{12}|",
+    "(capacity-provider|network-connector|microvm-image):[a-zA-Z0-9-_]+)",
+));
+static A_RESOURCE: &[Member] = &[required("Resource", &Text(Bounds(1, 10_000), Some(&TAGGABLE)))];
+pub(crate) static LIST_TAGS: Input = Input(&[A_RESOURCE]);
+pub(crate) static TAG: Input = Input(&[A_RESOURCE, &[required("Tags", &TAGS)]]);
+pub(crate) static UNTAG: Input =
+    Input(&[A_RESOURCE, &[required("TagKeys", &List(at_least(0), &TAG_KEY))]]);
+
+// The rest are Hearth's own.
+static LOG_POSITION: &[Member] = &[optional("from", &Integer(Bounds(0, i64::MAX)))];
+pub(crate) static MICROVM_LOG: Input = Input(&[A_MICROVM, LOG_POSITION]);
+pub(crate) static BUILD_LOG: Input = Input(&[AN_IMAGE, A_VERSION, LOG_POSITION]);
+pub(crate) static CHANGE_MICROVM: Input =
+    Input(&[A_MICROVM, &[required("change", &Enum(&["suspend", "resume", "terminate"]))]]);

@@ -1,5 +1,8 @@
-//! The constraints of AWS's service model, checked before anything else and reported together.
+//! The constraints of AWS's service models, checked before anything else and reported together.
 
+#[cfg(test)]
+mod conformance;
+pub(crate) mod connector_inputs;
 pub(crate) mod inputs;
 mod shape;
 

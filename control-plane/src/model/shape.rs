@@ -9,7 +9,7 @@ use crate::error::{Result, invalid};
 
 /// How many violations an answer lists, and how much of each value it quotes.
 const MOST_VIOLATIONS: usize = 20;
-const QUOTED_CHARACTERS: usize = 256;
+const QUOTED_CHARACTERS: usize = 1024;
 
 /// An operation's members, from its path, its query and its body alike.
 pub(crate) struct Input(pub(super) &'static [&'static [Member]]);
@@ -22,18 +22,34 @@ pub(super) struct Member {
 }
 
 pub(super) enum Shape {
-    /// One whose type is all there is to check, which deserializing does.
-    Any,
+    Boolean,
     Text(Bounds, Option<&'static Pattern>),
     Integer(Bounds),
     Enum(&'static [&'static str]),
     List(Bounds, &'static Shape),
     Map(Bounds, &'static Shape, &'static Shape),
     Structure(&'static [Member]),
+    /// A structure of which exactly one member is set.
+    Union(&'static [Member]),
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Bounds(pub(super) i64, pub(super) i64);
+
+pub(super) const UNBOUNDED: i64 = i32::MAX as i64;
+pub(super) static ANY_TEXT: Shape = Shape::Text(at_least(0), None);
+
+pub(super) const fn at_least(least: i64) -> Bounds {
+    Bounds(least, UNBOUNDED)
+}
+
+pub(super) const fn required(name: &'static str, shape: &'static Shape) -> Member {
+    Member { name, is_required: true, shape }
+}
+
+pub(super) const fn optional(name: &'static str, shape: &'static Shape) -> Member {
+    Member { name, is_required: false, shape }
+}
 
 pub(super) struct Pattern {
     pub(super) text: &'static str,
@@ -57,11 +73,19 @@ impl Input {
         self.0.iter().copied().flatten()
     }
 
-    /// A path and a query hold only text, even for a member that is a number.
-    pub(crate) fn read_parameter(&self, name: &str, text: String) -> Value {
-        let is_integer =
-            self.members().any(|it| it.name == name && matches!(it.shape, Shape::Integer(_)));
-        text.parse::<i64>().ok().filter(|_| is_integer).map_or_else(|| text.into(), Value::from)
+    /// A path and a query hold only text, even for a number, and repeat the name of a list.
+    pub(crate) fn add_parameter(&self, members: &mut Map<String, Value>, name: &str, text: String) {
+        let Some(member) = self.members().find(|it| it.name.eq_ignore_ascii_case(name)) else {
+            return;
+        };
+        match (member.shape, members.entry(member.name).or_insert(Value::Null)) {
+            (Shape::List(..), Value::Array(items)) => items.push(text.into()),
+            (Shape::List(..), value) => *value = vec![text].into(),
+            (Shape::Integer(_), value) => {
+                *value = text.parse::<i64>().map_or_else(|_| text.into(), Value::from)
+            }
+            (_, value) => *value = text.into(),
+        }
     }
 
     pub(crate) fn check(&self, input: &Map<String, Value>) -> Result<()> {
@@ -90,12 +114,12 @@ impl Violations {
         object: &Map<String, Value>,
     ) {
         for Member { name, is_required, shape } in members {
+            // AWS begins each name in lower case here, whatever the API's own spelling.
+            let at = format!("{prefix}{}{}", name[..1].to_lowercase(), &name[1..]);
             match object.get(*name).unwrap_or(&Value::Null) {
-                Value::Null if *is_required => {
-                    self.add(&format!("{prefix}{name}"), &Value::Null, "not be null")
-                }
+                Value::Null if *is_required => self.add(&at, &Value::Null, "not be null"),
                 Value::Null => {}
-                value => self.value(&format!("{prefix}{name}"), shape, value),
+                value => self.value(&at, shape, value),
             }
         }
     }
@@ -112,7 +136,7 @@ impl Violations {
                     );
                 }
             }
-            (Shape::Integer(bounds), Value::Number(number)) => {
+            (Shape::Integer(bounds), Value::Number(number)) if !number.is_f64() => {
                 self.bounds(
                     at,
                     value,
@@ -140,7 +164,14 @@ impl Violations {
             (Shape::Structure(members), Value::Object(object)) => {
                 self.members(&format!("{at}."), members.iter(), object);
             }
-            _ => {}
+            (Shape::Union(members), Value::Object(object)) => {
+                if object.len() != 1 || !members.iter().any(|it| object.contains_key(it.name)) {
+                    self.add(at, value, "have exactly one known member set");
+                }
+                self.members(&format!("{at}."), members.iter(), object);
+            }
+            (Shape::Enum(_), Value::String(_)) | (Shape::Boolean, Value::Bool(_)) => {}
+            _ => self.add(at, value, "be of the type that the model gives"),
         }
     }
 
@@ -169,6 +200,13 @@ impl Violations {
         let value = match value {
             Value::Null => "null".into(),
             Value::String(text) => quote(text),
+            Value::Array(items) => {
+                let items = items
+                    .iter()
+                    .take(QUOTED_CHARACTERS)
+                    .map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
+                quote(&format!("[{}]", items.collect::<Vec<_>>().join(", ")))
+            }
             other => quote(&other.to_string()),
         };
         self.listed.push(format!(
@@ -187,7 +225,7 @@ mod tests {
     fn violations_are_reported_together_in_awss_words() {
         let input = json!({ "name": "bad name!", "baseImageArn": "a", "codeArtifact": {} });
         assert_eq!(
-            CREATE_IMAGE.check(input.as_object().unwrap()).unwrap_err().0.message,
+            CREATE_IMAGE.check(input.as_object().unwrap()).unwrap_err().message,
             "2 validation errors detected: \
              Value null at 'buildRoleArn' failed to satisfy constraint: Member must not be null; \
              Value 'bad name!' at 'name' failed to satisfy constraint: \

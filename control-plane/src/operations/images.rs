@@ -1,30 +1,29 @@
-//! Images: a create or an update records a version, and orders its build.
+//! Images: reading and deleting them.
 
-use hearth_protocol::api::{
-    BuildSpec, BuildState, CreateImage, ErrorKind, Image, StartedBuild, Version, image_arn,
-};
-use hearth_protocol::host::{BuildOrder, Event, Order};
-use hearth_protocol::{BuildId, ImageName, ImageVersion, Timestamp};
+use hearth_protocol::ImageName;
+use hearth_protocol::api::{Deletion, ErrorKind, Image, ImageState, Page, image_arn};
 use serde::Deserialize;
 
-use super::{Plane, spec};
+use super::Plane;
+use super::paging::Paging;
 use crate::Caller;
-use crate::error::{Result, invalid, not_found};
-use crate::store::{ImageRecord, NewVersion, ObjectName};
+use crate::error::{Error, Result, invalid, not_found};
+use crate::store::ImageRecord;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct OnImage<T = ()> {
-    image_identifier: String,
+    pub(super) image_identifier: String,
     #[serde(flatten)]
-    rest: T,
+    pub(super) rest: T,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct OnVersion {
-    image_identifier: String,
-    image_version: String,
+pub(crate) struct ListImages {
+    name_filter: Option<String>,
+    #[serde(flatten)]
+    paging: Paging,
 }
 
 impl Caller {
@@ -52,126 +51,63 @@ impl Caller {
     }
 }
 
-pub(crate) async fn create(
-    plane: Plane,
-    caller: Caller,
-    input: CreateImage,
-) -> Result<StartedBuild> {
-    let CreateImage { name, tags, spec } = input;
-    let spec = spec::complete(&caller, spec)?;
-    spec::artifact(&spec)?;
-    let new =
-        NewVersion { account: caller.account, image: &name, build: BuildId::random(), spec: &spec };
-    let version = plane.store.create_image(&new, &tags.unwrap_or_default()).await?;
-    let taken = || {
-        invalid(format!("A MicroVM image with the name '{name}' already exists in this account"))
-    };
-    start_build(&plane, &caller, new, version.ok_or_else(taken)?).await
-}
-
-pub(crate) async fn update(
-    plane: Plane,
-    caller: Caller,
-    input: OnImage<BuildSpec>,
-) -> Result<StartedBuild> {
-    let name = caller.image_name(&input.image_identifier)?;
-    let spec = spec::complete(&caller, input.rest)?;
-    spec::artifact(&spec)?;
-    let new =
-        NewVersion { account: caller.account, image: &name, build: BuildId::random(), spec: &spec };
-    let Some(version) = plane.store.update_image(&new).await? else {
-        let state = find(&plane, &caller, &name).await?.state;
-        return Err(ErrorKind::Conflict
-            .because(format!("MicroVM Image is already in state: {state}"))
-            .into());
-    };
-    start_build(&plane, &caller, new, version).await
-}
-
 pub(crate) async fn get(plane: Plane, caller: Caller, input: OnImage) -> Result<Image> {
     find(&plane, &caller, &caller.image_name(&input.image_identifier)?).await
 }
 
-pub(crate) async fn get_version(plane: Plane, caller: Caller, input: OnVersion) -> Result<Version> {
+pub(crate) async fn list(
+    plane: Plane,
+    caller: Caller,
+    ListImages { name_filter, paging }: ListImages,
+) -> Result<Page<Image>> {
+    let after = paging.after(&plane.seal_key)?;
+    let images = plane
+        .store
+        .images(caller.account, &name_filter.unwrap_or_default(), after, paging.limit())
+        .await?;
+    let page = paging.page(&plane.seal_key, images, |last| last.name.clone());
+    Ok(page.map(|record| Image { tags: None, updated_at: None, ..describe(&caller, record) }))
+}
+
+/// The records go at once, and the snapshots soon after.
+pub(crate) async fn delete(plane: Plane, caller: Caller, input: OnImage) -> Result<Deletion> {
     let name = caller.image_name(&input.image_identifier)?;
-    let image_arn = caller.image_arn(&name);
-    let missing = || {
-        not_found(format!(
-            "MicroVMImage not found for MicroVMImage: {image_arn}, Version: {}",
-            input.image_version
-        ))
-    };
-    let version = input.image_version.parse().map_err(|_| missing())?;
-    let record =
-        plane.store.version(caller.account, &name, Some(version)).await?.ok_or_else(missing)?;
-    Ok(Version {
-        image_arn,
-        image_version: record.version,
-        state: record.state,
-        status: record.status,
-        state_reason: record.reason,
-        created_at: record.created_at,
-        updated_at: record.updated_at,
-        spec: record.spec,
-    })
-}
-
-async fn find(plane: &Plane, caller: &Caller, name: &ImageName) -> Result<Image> {
-    let image_arn = caller.image_arn(name);
-    let missing = || not_found(format!("MicroVMImage not found for MicroVMImageID: {image_arn}"));
-    let ImageRecord { name, state, latest_active, latest_failed, tags, created_at, updated_at } =
-        plane.store.image(caller.account, name).await?.ok_or_else(missing)?;
-    Ok(Image {
-        image_arn,
-        name,
-        state,
-        latest_active_image_version: latest_active,
-        latest_failed_image_version: latest_failed,
-        created_at,
-        updated_at,
-        tags,
-    })
-}
-
-/// As on AWS, a build that cannot even begin is accepted, and then fails.
-async fn start_build(
-    plane: &Plane,
-    caller: &Caller,
-    new: NewVersion<'_>,
-    version: ImageVersion,
-) -> Result<StartedBuild> {
-    let NewVersion { account, image, build, spec } = new;
-    let accepted = StartedBuild {
-        image_version: version,
-        image: find(plane, caller, image).await?,
-        spec: spec.clone(),
-    };
-    let (bucket, key) = spec::artifact(spec)?;
-    let failure = match plane.store.object(ObjectName { account, bucket, key }).await? {
-        None => Some(format!(
-            "The code artifact {} does not exist. Upload it to this server's S3 first.",
-            spec.code_artifact.uri
-        )),
-        Some(zip) => {
-            let order = BuildOrder {
-                build,
-                account,
-                artifact: zip.blob,
-                baseline_memory_mib: spec::memory_mib(spec),
-                hooks: spec.hooks.unwrap_or_default(),
-                environment: spec::environment(caller, spec, image, version),
-            };
-            plane.host.submit(Order::Build(order)).await.err().map(|refusal| refusal.to_string())
-        }
-    };
-    if failure.is_some() {
-        let failed = Event::Build {
-            build,
-            state: BuildState::Failed,
-            reason: failure,
-            at: Timestamp::now(),
-        };
-        plane.store.apply(vec![failed]).await?;
+    if !plane.store.delete_image(caller.account, &name).await? {
+        return Err(invalid(match find(&plane, &caller, &name).await?.state {
+            state @ (ImageState::Creating | ImageState::Updating) => {
+                format!("Cannot delete MicroVM image in its current state: {state}")
+            }
+            _ => "Cannot delete microvm image with running microvms.".into(),
+        }));
     }
-    Ok(accepted)
+    plane.untidy.notify_one();
+    Ok(Deletion {
+        image_identifier: caller.image_arn(&name),
+        image_version: None,
+        state: ImageState::Deleting,
+    })
+}
+
+pub(super) async fn find(plane: &Plane, caller: &Caller, name: &ImageName) -> Result<Image> {
+    let missing = || {
+        not_found(format!("MicroVMImage not found for MicroVMImageID: {}", caller.image_arn(name)))
+    };
+    Ok(describe(caller, plane.store.image(caller.account, name).await?.ok_or_else(missing)?))
+}
+
+pub(super) fn busy(state: ImageState) -> Error {
+    ErrorKind::Conflict.because(format!("MicroVM Image is already in state: {state}")).into()
+}
+
+fn describe(caller: &Caller, record: ImageRecord) -> Image {
+    Image {
+        image_arn: caller.image_arn(&record.name),
+        name: record.name,
+        state: record.state,
+        latest_active_image_version: record.latest_active,
+        latest_failed_image_version: record.latest_failed,
+        created_at: record.created_at,
+        updated_at: Some(record.updated_at),
+        tags: Some(record.tags),
+    }
 }

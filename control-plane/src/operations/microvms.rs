@@ -2,19 +2,22 @@
 
 use std::time::Duration;
 
+use hearth_protocol::api::ManagedConnector::{AllIngress, HttpIngress, NoIngress};
 use hearth_protocol::api::{
     Empty, Hook, Microvm, MicrovmState, MicrovmSummary, Page, RunMicrovm, VersionStatus,
 };
-use hearth_protocol::host::{Change, Epoch, LaunchSpec, Order, Placement, Refusal};
+use hearth_protocol::host::{Change, Epoch, LaunchSpec, Order, Placement, Refusal, Role};
 use hearth_protocol::{Endpoint, ImageVersion, MicrovmId, Timestamp};
 use serde::Deserialize;
 
 use super::paging::Paging;
-use super::{Plane, connectors, refuse_if_set};
-use crate::Caller;
+use super::{Plane, logs, network, or_earlier, refuse_if_set};
 use crate::error::{Result, invalid, not_found};
 use crate::store::{MicrovmFilter, MicrovmRecord, MicrovmSettings};
+use crate::{Caller, ControlPlane};
 
+/// How often a random endpoint is drawn before a launch gives up. Clashes are rare.
+const ENDPOINT_DRAWS: usize = 3;
 const DEFAULT_MAXIMUM_DURATION_SECONDS: u32 = 8 * 3600;
 
 #[derive(Deserialize)]
@@ -47,17 +50,25 @@ pub(crate) struct Wanted {
     change: Change,
 }
 
+impl ControlPlane {
+    pub(super) fn new_endpoint(&self) -> Endpoint {
+        Endpoint::random(self.config.endpoint_domain.as_deref(), self.config.endpoint_port)
+    }
+}
+
+/// A repeat gets the first answer again, whatever has become of the microVM.
 pub(crate) async fn run(plane: Plane, caller: Caller, input: RunMicrovm) -> Result<Microvm> {
+    let earlier = plane.store.earlier_microvm(caller.account, caller.client_token.as_ref());
+    let record = or_earlier(launch(&plane, &caller, input).await, earlier).await?;
+    Ok(describe(
+        &caller,
+        MicrovmRecord { state: MicrovmState::Pending, reason: None, terminated_at: None, ..record },
+    ))
+}
+
+async fn launch(plane: &Plane, caller: &Caller, input: RunMicrovm) -> Result<MicrovmRecord> {
     refuse_if_set("kmsKeyIdentifier", input.kms_key_identifier)?;
-    let settings = MicrovmSettings {
-        maximum_duration_seconds: input
-            .maximum_duration_in_seconds
-            .unwrap_or(DEFAULT_MAXIMUM_DURATION_SECONDS),
-        idle_policy: input.idle_policy,
-        execution_role_arn: input.execution_role_arn,
-        ingress: connectors::ingress(&caller, input.ingress_network_connectors)?,
-        egress: connectors::egress(&caller, input.egress_network_connectors)?,
-    };
+    let ingress = network::ingress(input.ingress_network_connectors)?;
     let image = caller.image_name(&input.image_identifier)?;
     let inactive = || {
         not_found(format!("No active version found for MicroVM image {}", caller.image_arn(&image)))
@@ -74,38 +85,62 @@ pub(crate) async fn run(plane: Plane, caller: Caller, input: RunMicrovm) -> Resu
             "The run hook must be enabled in the MicroVM image to pass the run hook payload",
         ));
     }
+    let connectors = [&input.egress_network_connectors, &version.spec.egress_network_connectors];
+    let (egress_connector, egress) = network::egress(plane, caller, &connectors).await?;
 
+    let (id, started_at) = (MicrovmId::random(), Timestamp::now());
+    let maximum_duration_seconds =
+        input.maximum_duration_in_seconds.unwrap_or(DEFAULT_MAXIMUM_DURATION_SECONDS);
+    let spec = LaunchSpec {
+        placement: Placement { microvm: id, epoch: Epoch::FIRST },
+        build: version.build,
+        idle_policy: input.idle_policy,
+        deadline: started_at + Duration::from_secs(maximum_duration_seconds.into()),
+        has_ingress: ingress.iter().any(|it| matches!(it, HttpIngress | AllIngress))
+            && !ingress.contains(&NoIngress),
+        egress,
+        role: input.execution_role_arn.clone().map(|arn| Role { account: caller.account, arn }),
+        log: logs::target(caller, input.logging, &image, version.version, id.to_string()),
+    };
     let mut record = MicrovmRecord {
-        placement: Placement { microvm: MicrovmId::random(), epoch: Epoch::FIRST },
-        image,
+        placement: spec.placement,
+        image: version.image,
         version: version.version,
         state: MicrovmState::Pending,
         reason: None,
-        endpoint: Endpoint::random_loopback(plane.endpoint_port),
-        settings,
-        started_at: Timestamp::now(),
+        endpoint: plane.new_endpoint(),
+        settings: MicrovmSettings {
+            maximum_duration_seconds,
+            idle_policy: input.idle_policy,
+            execution_role_arn: input.execution_role_arn,
+            ingress,
+            egress_connector,
+            log: spec.log.clone(),
+        },
+        started_at,
         terminated_at: None,
     };
-    while !plane.store.insert_microvm(caller.account, &record).await? {
-        record.endpoint = Endpoint::random_loopback(plane.endpoint_port);
+    for _ in 0..ENDPOINT_DRAWS {
+        if plane
+            .store
+            .insert_microvm(caller.account, &record, version.build, caller.client_token.as_ref())
+            .await?
+        {
+            let order = Order::Launch { spec, run_hook_payload: input.run_hook_payload };
+            if let Err(refusal) = plane.host.submit(order).await {
+                plane.store.forget_microvm(id).await?;
+                return Err(refusal.into());
+            }
+            return Ok(record);
+        }
+        record.endpoint = plane.new_endpoint();
     }
-    let spec = LaunchSpec {
-        placement: record.placement,
-        build: version.build,
-        idle_policy: record.settings.idle_policy,
-        deadline: record.started_at
-            + Duration::from_secs(record.settings.maximum_duration_seconds.into()),
-    };
-    if let Err(refusal) =
-        plane.host.submit(Order::Launch { spec, run_hook_payload: input.run_hook_payload }).await
-    {
-        plane.store.forget_microvm(record.placement.microvm).await?;
-        return Err(refusal.into());
-    }
-    Ok(describe(&caller, record))
+    // The version has just been deleted, unless this is a repeat.
+    Err(inactive())
 }
 
 pub(crate) async fn get(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Microvm> {
+    plane.catch_up().await;
     Ok(describe(&caller, input.find(&plane, &caller).await?))
 }
 
@@ -114,6 +149,7 @@ pub(crate) async fn list(
     caller: Caller,
     input: ListMicrovms,
 ) -> Result<Page<MicrovmSummary>> {
+    plane.catch_up().await;
     let filter = MicrovmFilter {
         image: input
             .image_identifier
@@ -121,12 +157,12 @@ pub(crate) async fn list(
             .transpose()?,
         // No version has the number zero, so text that is no version matches nothing.
         version: input.image_version.map(|version| version.parse().unwrap_or(ImageVersion(0))),
-        after: input.paging.after(&plane.page_key)?,
+        after: input.paging.after(&plane.seal_key)?,
         limit: input.paging.limit(),
     };
     let records = plane.store.microvms(caller.account, filter).await?;
     let items = records.into_iter().map(|record| describe(&caller, record).summary).collect();
-    Ok(input.paging.page(&plane.page_key, items, |last| (last.started_at, last.microvm_id)))
+    Ok(input.paging.page(&plane.seal_key, items, |last| (last.started_at, last.microvm_id)))
 }
 
 pub(crate) async fn suspend(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
@@ -190,7 +226,12 @@ fn describe(caller: &Caller, record: MicrovmRecord) -> Microvm {
         idle_policy: record.settings.idle_policy,
         terminated_at: record.terminated_at,
         state_reason: record.reason,
-        ingress_network_connectors: record.settings.ingress,
-        egress_network_connectors: record.settings.egress,
+        ingress_network_connectors: record
+            .settings
+            .ingress
+            .iter()
+            .map(|it| it.arn(&caller.region))
+            .collect(),
+        egress_network_connectors: vec![record.settings.egress_connector],
     }
 }

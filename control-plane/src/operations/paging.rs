@@ -1,9 +1,7 @@
 //! Pages of a listing. A token is the last item's sort key, sealed so that it cannot be forged.
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use hearth_protocol::Secret;
 use hearth_protocol::api::Page;
+use hearth_protocol::{SealKey, Sealed};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -11,18 +9,20 @@ use crate::error::{Result, invalid};
 
 const DEFAULT_SIZE: usize = 10;
 
-pub(crate) struct PageKey([u8; blake3::KEY_LEN]);
+#[derive(Serialize, Deserialize)]
+struct After<K>(K);
 
-impl PageKey {
-    pub(crate) fn derive(secret: &Secret) -> Self {
-        Self(blake3::derive_key("hearth page token 1", secret.expose().as_bytes()))
-    }
+impl<K: Serialize + DeserializeOwned> Sealed for After<K> {
+    const PURPOSE: &'static str = "page";
 }
 
+/// The connectors' operations have other names for the same.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Paging {
+pub(crate) struct Paging {
+    #[serde(alias = "MaxItems")]
     max_results: Option<usize>,
+    #[serde(alias = "Marker")]
     next_token: Option<String>,
 }
 
@@ -33,30 +33,29 @@ impl Paging {
     }
 
     /// The sort key of the item after which this page begins.
-    pub(super) fn after<K: DeserializeOwned>(&self, key: &PageKey) -> Result<Option<K>> {
-        let open = |token: &String| {
-            let sealed = BASE64.decode(token).ok()?;
-            let (tag, position) = sealed.split_first_chunk::<{ blake3::OUT_LEN }>()?;
-            (blake3::keyed_hash(&key.0, position) == *tag)
-                .then(|| serde_json::from_slice(position).ok())?
-        };
-        let forged = || invalid("The nextToken is not one that this listing gave.");
-        self.next_token.as_ref().map(|token| open(token).ok_or_else(forged)).transpose()
+    pub(super) fn after<K: Serialize + DeserializeOwned>(
+        &self,
+        key: &SealKey,
+    ) -> Result<Option<K>> {
+        let opened = self.next_token.as_ref().map(|token| key.open(token).map(|After(last)| last));
+        opened.transpose().map_err(|_| invalid("The page token is not one that this listing gave."))
     }
 
-    pub(super) fn page<T, K: Serialize>(
+    pub(super) fn page<T, K: Serialize + DeserializeOwned>(
         &self,
-        key: &PageKey,
+        key: &SealKey,
         mut items: Vec<T>,
         sort_key: fn(&T) -> K,
     ) -> Page<T> {
         let has_more = items.len() >= self.limit();
         items.truncate(self.limit() - 1);
-        let next_token = items.last().filter(|_| has_more).map(|last| {
-            let position = serde_json::to_vec(&sort_key(last)).expect("a sort key is plain data");
-            BASE64.encode([blake3::keyed_hash(&key.0, &position).as_slice(), &position].concat())
-        });
-        Page { items, next_token }
+        Page {
+            next_token: items
+                .last()
+                .filter(|_| has_more)
+                .map(|last| key.seal(&After(sort_key(last)))),
+            items,
+        }
     }
 }
 
@@ -66,8 +65,8 @@ mod tests {
 
     use super::*;
 
-    fn key(secret: &str) -> PageKey {
-        PageKey::derive(&secret.to_owned().into())
+    fn key(secret: &str) -> SealKey {
+        SealKey::derive(&secret.to_owned().into())
     }
 
     proptest! {

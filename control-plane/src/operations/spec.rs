@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use hearth_protocol::api::{BuildSpec, Hook, Hooks, Resources, base_image_arn};
+use hearth_protocol::api::{Architecture, BuildSpec, Hook, Hooks, Resources, base_image_arn};
 use hearth_protocol::{ImageName, ImageVersion, Secret};
 use strum::VariantArray;
 
-use super::{connectors, refuse_if_set};
+use super::refuse_if_set;
 use crate::Caller;
 use crate::error::{Result, invalid};
 
-const MEMORY_SIZES_MIB: [u32; 5] = [512, 1024, 2048, 4096, 8192];
-const DEFAULT_MEMORY_MIB: u32 = 2048;
+const MEMORY_SIZES_MIB: [i32; 5] = [512, 1024, 2048, 4096, 8192];
+const DEFAULT_MEMORY_MIB: i32 = 2048;
 const BASE_IMAGE_VERSION: &str = "1.0";
 
 /// The variables that every app gets, and that an image may therefore not set.
@@ -25,10 +25,7 @@ const RESERVED: [&str; 4] = [
 /// Returns the spec with the defaults filled in that AWS echoes.
 pub(super) fn complete(caller: &Caller, mut spec: BuildSpec) -> Result<BuildSpec> {
     refuse_if_set("kmsKeyIdentifier", spec.kms_key_identifier.as_ref())?;
-    refuse_if_set(
-        "additionalOsCapabilities",
-        spec.additional_os_capabilities.iter().flatten().next(),
-    )?;
+    artifact(&spec)?;
     if !spec.base_image_arn.contains(":aws:microvm-image:") {
         return Err(invalid(format!(
             "baseImageArn must be a managed image, such as {}",
@@ -56,13 +53,15 @@ pub(super) fn complete(caller: &Caller, mut spec: BuildSpec) -> Result<BuildSpec
     }
     spec.resources = Some(vec![Resources { minimum_memory_mib }]);
     spec.base_image_version.get_or_insert_with(|| BASE_IMAGE_VERSION.into());
-    spec.egress_network_connectors =
-        Some(connectors::egress(caller, spec.egress_network_connectors)?);
     Ok(spec)
 }
 
-pub(super) fn memory_mib(spec: &BuildSpec) -> u32 {
+pub(super) fn memory_mib(spec: &BuildSpec) -> i32 {
     spec.resources.iter().flatten().next().map_or(DEFAULT_MEMORY_MIB, |it| it.minimum_memory_mib)
+}
+
+pub(super) fn asks_for_arm(spec: &BuildSpec) -> bool {
+    spec.cpu_configurations.iter().flatten().any(|cpu| cpu.architecture == Architecture::Arm64)
 }
 
 /// The bucket and the key of the zip.

@@ -1,19 +1,22 @@
-//! Writes a host's events to the records. One that is stale, or heard twice, changes nothing.
+//! Writes a host's events to the records. A state that is stale, or heard twice, changes nothing.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 use hearth_protocol::api::{BuildState, MicrovmState};
-use hearth_protocol::host::{BUILD_INTERRUPTED, Epoch, Event, INTERNAL_ERROR, Placement};
+use hearth_protocol::host::{
+    BUILD_INTERRUPTED, BuildProgress, Epoch, Event, INTERNAL_ERROR, Placement,
+};
 use hearth_protocol::{BuildId, Timestamp};
 use sqlx::{AnyConnection, query};
 
-use super::Store;
 use super::row::Columns;
+use super::{Store, logs};
+use crate::LogLimits;
 
 impl Store {
     /// One transaction, and so one sync, for all.
-    pub(crate) async fn apply(&self, events: Vec<Event>) -> Result<()> {
+    pub(crate) async fn apply(&self, events: Vec<Event>, limits: LogLimits) -> Result<()> {
         let mut transaction = self.writer.begin().await?;
         for event in events {
             let database = &mut *transaction;
@@ -24,8 +27,11 @@ impl Store {
                 Event::Microvm { placement, state, reason, at } => {
                     set_microvm(database, placement, state, reason, at).await?;
                 }
-                Event::Build { build, state, reason, at } => {
-                    set_build(database, build, state, reason, at).await?;
+                Event::Build { build, progress, at } => {
+                    set_build(database, build, progress, at).await?
+                }
+                Event::Output { target, lines, at } => {
+                    logs::append(database, target, lines, at, limits.stream_bytes).await?
                 }
             }
         }
@@ -57,11 +63,11 @@ async fn reconcile(
     let unfinished = query("SELECT build FROM versions WHERE state IN ('PENDING', 'IN_PROGRESS')");
     for row in unfinished.fetch_all(&mut *database).await?.into_iter().map(Columns) {
         let build = row.text("build")?;
-        let (state, reason) = match builds.contains(&build) {
-            true => (BuildState::Successful, None),
-            false => (BuildState::Failed, Some(BUILD_INTERRUPTED.into())),
+        let progress = match builds.contains(&build) {
+            true => BuildProgress::Succeeded(None),
+            false => BuildProgress::Failed(BUILD_INTERRUPTED.into()),
         };
-        set_build(database, build, state, reason, now).await?;
+        set_build(database, build, progress, now).await?;
     }
     Ok(())
 }
@@ -90,12 +96,16 @@ async fn set_microvm(
 async fn set_build(
     database: &mut AnyConnection,
     build: BuildId,
-    state: BuildState,
-    reason: Option<String>,
+    progress: BuildProgress,
     at: Timestamp,
 ) -> Result<()> {
+    let (state, reason, sizes) = match progress {
+        BuildProgress::Began => (BuildState::InProgress, None, None),
+        BuildProgress::Succeeded(sizes) => (BuildState::Successful, None, sizes),
+        BuildProgress::Failed(reason) => (BuildState::Failed, Some(reason), None),
+    };
     let changed = query(
-        "UPDATE versions SET state = $2, reason = $3, updated_at = $4,
+        "UPDATE versions SET state = $2, reason = $3, updated_at = $4, sizes = $5,
             status = CASE $2 WHEN 'SUCCESSFUL' THEN 'ACTIVE' ELSE 'INACTIVE' END
          WHERE build = $1 AND state IN ('PENDING', 'IN_PROGRESS')",
     )
@@ -103,6 +113,7 @@ async fn set_build(
     .bind(state.to_string())
     .bind(reason)
     .bind(at.millis())
+    .bind(sizes.as_ref().map(serde_json::to_string).transpose()?)
     .execute(&mut *database)
     .await?;
     if changed.rows_affected() == 0 || !state.is_final() {

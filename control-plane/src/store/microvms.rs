@@ -1,14 +1,16 @@
 //! MicroVMs. After the insert, only the host's events change one.
 
 use anyhow::Result;
-use hearth_protocol::api::{IdlePolicy, MicrovmState};
-use hearth_protocol::host::{Epoch, Placement};
-use hearth_protocol::{AccountId, Endpoint, ImageName, ImageVersion, MicrovmId, Timestamp};
+use hearth_protocol::api::{IdlePolicy, ManagedConnector, MicrovmState};
+use hearth_protocol::host::{Epoch, LogTarget, Placement};
+use hearth_protocol::{
+    AccountId, BuildId, Endpoint, ImageName, ImageVersion, MicrovmId, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
-use super::Store;
 use super::row::Columns;
+use super::{ClientToken, Earlier, Store};
 
 pub(crate) struct MicrovmRecord {
     pub(crate) placement: Placement,
@@ -28,8 +30,9 @@ pub(crate) struct MicrovmSettings {
     pub(crate) maximum_duration_seconds: u32,
     pub(crate) idle_policy: Option<IdlePolicy>,
     pub(crate) execution_role_arn: Option<String>,
-    pub(crate) ingress: Vec<String>,
-    pub(crate) egress: Vec<String>,
+    pub(crate) ingress: Vec<ManagedConnector>,
+    pub(crate) egress_connector: String,
+    pub(crate) log: Option<LogTarget>,
 }
 
 pub(crate) struct MicrovmFilter {
@@ -57,15 +60,20 @@ impl MicrovmRecord {
 }
 
 impl Store {
-    /// Returns `false` if a live microVM has the same endpoint.
+    /// Returns `false` if the client token or the endpoint is taken, or the build's version is gone.
     pub(crate) async fn insert_microvm(
         &self,
         account: AccountId,
         microvm: &MicrovmRecord,
+        build: BuildId,
+        token: Option<&ClientToken>,
     ) -> Result<bool> {
+        let (token, request_hash) = ClientToken::columns(token);
         let inserted = query(
-            "INSERT INTO microvms (id, account, image, version, epoch, state, endpoint, settings, started_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
+            "INSERT INTO microvms
+                (id, account, image, version, epoch, state, endpoint, settings, started_at, client_token, request_hash, build)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, build FROM versions WHERE build = $12
+             ON CONFLICT DO NOTHING",
         )
         .bind(microvm.placement.microvm.to_string())
         .bind(account.to_string())
@@ -76,8 +84,23 @@ impl Store {
         .bind(microvm.endpoint.to_string())
         .bind(serde_json::to_string(&microvm.settings)?)
         .bind(microvm.started_at.millis())
+.bind(token).bind(request_hash).bind(build.to_string())
         .execute(&self.writer);
         Ok(inserted.await?.rows_affected() == 1)
+    }
+
+    pub(crate) async fn earlier_microvm(
+        &self,
+        account: AccountId,
+        token: Option<&ClientToken>,
+    ) -> Result<Option<Earlier<MicrovmRecord>>> {
+        self.earlier(
+            "SELECT * FROM microvms WHERE account = $1 AND client_token = $2",
+            account,
+            token,
+            MicrovmRecord::read,
+        )
+        .await
     }
 
     /// For one that no host took.

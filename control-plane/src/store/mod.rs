@@ -1,11 +1,17 @@
 //! The records. All SQL is here, in the dialect that SQLite and PostgreSQL share.
 
+mod client_tokens;
+mod connectors;
 mod events;
 mod images;
 mod keys;
+mod logs;
 mod microvms;
 mod objects;
+mod roles;
 mod row;
+mod tags;
+mod versions;
 
 use std::path::Path;
 
@@ -15,10 +21,15 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AnyPool, ConnectOptions, SqlSafeStr};
 
-pub(crate) use self::images::{ImageRecord, NewVersion};
+pub(crate) use self::client_tokens::{ClientToken, Earlier};
+pub(crate) use self::connectors::{Configuration, ConnectorRecord, ConnectorVersion};
+pub(crate) use self::images::ImageRecord;
 pub use self::keys::AccessKey;
+pub(crate) use self::logs::{LogEvent, LogRange, LogStream};
 pub(crate) use self::microvms::{MicrovmFilter, MicrovmRecord, MicrovmSettings};
-pub(crate) use self::objects::{ObjectName, ObjectRecord};
+pub(crate) use self::objects::{ObjectName, ObjectRecord, UploadId};
+pub(crate) use self::tags::Tagged;
+pub(crate) use self::versions::{NewVersion, VersionRecord};
 
 /// Never edit one that has been released: its checksum is in users' databases.
 const MIGRATIONS: [(i64, &str); 1] = [(1, include_str!("../../migrations/1_first.sql"))];

@@ -9,6 +9,9 @@ use sqlx::{Any, query};
 use super::Store;
 use super::row::Columns;
 
+const REMOVE_ONE: &str =
+    "DELETE FROM objects WHERE account = $1 AND bucket = $2 AND name = $3 RETURNING *";
+
 #[derive(Clone, Copy)]
 pub(crate) struct ObjectName<'a> {
     pub(crate) account: AccountId,
@@ -21,6 +24,22 @@ pub(crate) struct ObjectRecord {
     pub(crate) size: u64,
     pub(crate) etag: String,
     pub(crate) modified_at: Timestamp,
+}
+
+/// A multipart upload. Its parts are objects in a bucket whose name no client could give.
+pub(crate) struct UploadId(String);
+
+impl UploadId {
+    /// The name of an empty part that says that the upload exists.
+    pub(crate) const MARKER: &str = "begun";
+
+    pub(crate) fn new(id: &str) -> Self {
+        Self(format!("/{id}"))
+    }
+
+    pub(crate) fn part<'a>(&'a self, account: AccountId, name: &'a str) -> ObjectName<'a> {
+        ObjectName { account, bucket: &self.0, key: name }
+    }
 }
 
 impl ObjectName<'_> {
@@ -47,6 +66,40 @@ impl Store {
         select.fetch_optional(&self.reader).await?.map(Columns).map(ObjectRecord::read).transpose()
     }
 
+    pub(crate) async fn remove_object(&self, name: ObjectName<'_>) -> Result<Vec<ObjectRecord>> {
+        self.removed(name.query(REMOVE_ONE)).await
+    }
+
+    pub(crate) async fn remove_upload(
+        &self,
+        account: AccountId,
+        upload: &UploadId,
+    ) -> Result<Vec<ObjectRecord>> {
+        let delete = query("DELETE FROM objects WHERE account = $1 AND bucket = $2 RETURNING *");
+        self.removed(delete.bind(account.to_string()).bind(&upload.0)).await
+    }
+
+    pub(crate) async fn remove_uploads_before(&self, time: Timestamp) -> Result<Vec<ObjectRecord>> {
+        self.removed(
+            query("DELETE FROM objects WHERE bucket LIKE '/%' AND modified_at < $1 RETURNING *")
+                .bind(time.millis()),
+        )
+        .await
+    }
+
+    async fn removed(
+        &self,
+        delete: Query<'static, Any, AnyArguments>,
+    ) -> Result<Vec<ObjectRecord>> {
+        delete
+            .fetch_all(&self.writer)
+            .await?
+            .into_iter()
+            .map(Columns)
+            .map(ObjectRecord::read)
+            .collect()
+    }
+
     /// Returns the object that had the name before.
     pub(crate) async fn put_object(
         &self,
@@ -54,12 +107,7 @@ impl Store {
         object: &ObjectRecord,
     ) -> Result<Option<ObjectRecord>> {
         let mut transaction = self.writer.begin().await?;
-        let replaced = name
-            .query(
-                "DELETE FROM objects WHERE account = $1 AND bucket = $2 AND name = $3 RETURNING *",
-            )
-            .fetch_optional(&mut *transaction)
-            .await?;
+        let replaced = name.query(REMOVE_ONE).fetch_optional(&mut *transaction).await?;
         name.query("INSERT INTO objects VALUES ($1, $2, $3, $4, $5, $6, $7)")
             .bind(&object.blob)
             .bind(i64::try_from(object.size)?)

@@ -1,0 +1,84 @@
+//! Every operation of the Lambda MicroVMs API and its connectors, and Hearth's own additions.
+
+use hearth_protocol::api::{AWS_PREFIX, HEARTH_PREFIX};
+use http::{Method, StatusCode};
+
+use super::{Operation, Route};
+use crate::model::{Input, connector_inputs as connector, inputs};
+use crate::operations::{
+    builds, connectors, images, logs, managed, microvms, tags, tokens, versions,
+};
+
+const MICROVM: &str = "/microvms/{microvmIdentifier}";
+const IMAGE: &str = "/microvm-images/{imageIdentifier}";
+const VERSION: &str = "/microvm-images/{imageIdentifier}/versions/{imageVersion}";
+
+/// The routes of one API, whose paths all begin with `prefix`.
+fn below(prefix: &'static str) -> impl Fn(&'static str, Method, &[&str], &'static Input) -> Route {
+    move |name, method, path, input| Route {
+        name,
+        method,
+        path: format!("{prefix}{}", path.concat()),
+        status: StatusCode::OK,
+        input,
+    }
+}
+
+impl Route {
+    fn answering(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+}
+
+#[rustfmt::skip]
+pub(crate) fn aws_operations() -> Vec<Operation> {
+    let vm = below(AWS_PREFIX);
+    let tag = below("/2017-03-31/tags");
+    let net = below("/2026-04-04/network-connectors");
+    vec![
+        vm("RunMicrovm", Method::POST, &["/microvms"], &inputs::RUN_MICROVM).to(microvms::run),
+        vm("ListMicrovms", Method::GET, &["/microvms"], &inputs::LIST_MICROVMS).to(microvms::list),
+        vm("GetMicrovm", Method::GET, &[MICROVM], &inputs::MICROVM).to(microvms::get),
+        vm("SuspendMicrovm", Method::POST, &[MICROVM, "/suspend"], &inputs::MICROVM).to(microvms::suspend),
+        vm("ResumeMicrovm", Method::POST, &[MICROVM, "/resume"], &inputs::MICROVM).to(microvms::resume),
+        vm("TerminateMicrovm", Method::DELETE, &[MICROVM], &inputs::MICROVM).to(microvms::terminate),
+        vm("CreateMicrovmAuthToken", Method::POST, &[MICROVM, "/auth-token"], &inputs::CREATE_AUTH_TOKEN).to(tokens::for_ports),
+        vm("CreateMicrovmShellAuthToken", Method::POST, &[MICROVM, "/shell-auth-token"], &inputs::CREATE_SHELL_TOKEN).to(tokens::for_shell),
+
+        vm("CreateMicrovmImage", Method::POST, &["/microvm-images"], &inputs::CREATE_IMAGE).answering(StatusCode::CREATED).to(builds::create_image),
+        vm("UpdateMicrovmImage", Method::PUT, &[IMAGE], &inputs::UPDATE_IMAGE).to(builds::update_image),
+        vm("ListMicrovmImages", Method::GET, &["/microvm-images"], &inputs::LIST_IMAGES).to(images::list),
+        vm("GetMicrovmImage", Method::GET, &[IMAGE], &inputs::IMAGE).to(images::get),
+        vm("DeleteMicrovmImage", Method::DELETE, &[IMAGE], &inputs::IMAGE).to(images::delete),
+        vm("ListMicrovmImageVersions", Method::GET, &[IMAGE, "/versions"], &inputs::LIST_VERSIONS).to(versions::list),
+        vm("GetMicrovmImageVersion", Method::GET, &[VERSION], &inputs::VERSION).to(versions::get),
+        vm("UpdateMicrovmImageVersion", Method::PATCH, &[VERSION], &inputs::UPDATE_VERSION).to(versions::update),
+        vm("DeleteMicrovmImageVersion", Method::DELETE, &[VERSION], &inputs::VERSION).to(versions::delete),
+        vm("ListMicrovmImageBuilds", Method::GET, &[VERSION, "/builds"], &inputs::LIST_BUILDS).to(builds::list),
+        vm("GetMicrovmImageBuild", Method::GET, &[VERSION, "/builds/{buildId}"], &inputs::BUILD).to(builds::get),
+        vm("ListManagedMicrovmImages", Method::GET, &["/managed-microvm-images"], &inputs::LIST_MANAGED).to(managed::list),
+        vm("ListManagedMicrovmImageVersions", Method::GET, &["/managed-microvm-images/{imageIdentifier}/versions"], &inputs::LIST_VERSIONS).to(managed::versions),
+
+        tag("ListTags", Method::GET, &["/{Resource}"], &inputs::LIST_TAGS).to(tags::list),
+        tag("TagResource", Method::POST, &["/{Resource}"], &inputs::TAG).answering(StatusCode::NO_CONTENT).to(tags::change),
+        tag("UntagResource", Method::DELETE, &["/{Resource}"], &inputs::UNTAG).answering(StatusCode::NO_CONTENT).to(tags::change),
+
+        net("CreateNetworkConnector", Method::POST, &[], &connector::CREATE).answering(StatusCode::ACCEPTED).to(connectors::create),
+        net("ListNetworkConnectors", Method::GET, &[], &connector::LIST).to(connectors::list),
+        net("GetNetworkConnector", Method::GET, &["/{Identifier}"], &connector::ONE).to(connectors::get),
+        net("UpdateNetworkConnector", Method::PUT, &["/{Identifier}"], &connector::UPDATE).answering(StatusCode::ACCEPTED).to(connectors::update),
+        net("DeleteNetworkConnector", Method::DELETE, &["/{Identifier}"], &connector::ONE).answering(StatusCode::ACCEPTED).to(connectors::delete),
+        net("ListNetworkConnectorVersions", Method::GET, &["/{Identifier}/versions"], &connector::LIST_VERSIONS).to(connectors::versions),
+    ]
+}
+
+#[rustfmt::skip]
+pub(super) fn own_operations() -> Vec<Operation> {
+    let own = below(HEARTH_PREFIX);
+    vec![
+        own("RunMicrovm", Method::POST, &["/microvms"], &inputs::RUN_MICROVM_FREELY).to(microvms::run),
+        own("ChangeMicrovm", Method::POST, &[MICROVM, "/{change}"], &inputs::CHANGE_MICROVM).to(microvms::change_and_wait),
+        own("ReadMicrovmLog", Method::GET, &[MICROVM, "/log"], &inputs::MICROVM_LOG).to(logs::of_microvm),
+        own("ReadBuildLog", Method::GET, &[VERSION, "/log"], &inputs::BUILD_LOG).to(logs::of_build),
+    ]
+}

@@ -1,0 +1,201 @@
+//! Execution roles: the credentials that a guest gets, and the API calls that it may make.
+//!
+//! A role that the operator has mapped is assumed on a real STS. Any other gets credentials that
+//! only the relay of its own microVM accepts. That relay serves suspend and terminate alone.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, ensure};
+use async_trait::async_trait;
+use axum::body::Body;
+use axum::response::IntoResponse;
+use bytes::Bytes;
+use hearth_protocol::api::{AWS_PREFIX, ErrorKind};
+use hearth_protocol::host::{Role, RoleCredentials, Uplink};
+use hearth_protocol::signing::{SignableBody, Signer};
+use hearth_protocol::{MicrovmId, Sealed, Secret, Timestamp};
+use http::{HeaderMap, Method, Request, Response};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tower::ServiceExt;
+use uuid::Uuid;
+
+use crate::error::Result;
+use crate::http::{Claim, lambda};
+use crate::{AccessKey, Plane, RoleMapping};
+
+const LIFETIME: Duration = Duration::from_secs(3600);
+const STS_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The session token of an unmapped role. Its secret key follows from `key_id`.
+#[derive(Serialize, Deserialize)]
+struct Session {
+    microvm: MicrovmId,
+    key_id: String,
+    expires_at: Timestamp,
+}
+
+impl Sealed for Session {
+    const PURPOSE: &str = "role session";
+}
+
+pub(crate) struct Roles {
+    plane: Plane,
+    lambda: axum::Router,
+    /// The credentials from STS that have been handed out and have not expired, by key ID.
+    assumed: Mutex<HashMap<String, (MicrovmId, RoleCredentials)>>,
+}
+
+#[async_trait]
+impl Uplink for Roles {
+    async fn credentials(
+        &self,
+        microvm: MicrovmId,
+        role: &Role,
+    ) -> Result<RoleCredentials, String> {
+        if let Some(mapping) = self.plane.config.role(role.account, &role.arn) {
+            let credentials =
+                assume(mapping, microvm).await.map_err(|error| format!("{error:#}"))?;
+            let mut assumed = self.assumed.lock();
+            assumed.retain(|_, (_, it)| Timestamp::now() < it.expires_at);
+            assumed.insert(credentials.key_id.clone(), (microvm, credentials.clone()));
+            return Ok(credentials);
+        }
+        let key_id = format!("HRVM{:016X}", Uuid::new_v4().as_u64_pair().1);
+        let session = Session { microvm, key_id, expires_at: Timestamp::now() + LIFETIME };
+        Ok(RoleCredentials {
+            secret: self.plane.seal_key.secret_for(&session.key_id),
+            session_token: self.plane.seal_key.seal(&session).into(),
+            key_id: session.key_id,
+            expires_at: session.expires_at,
+        })
+    }
+
+    async fn relay(
+        &self,
+        microvm: MicrovmId,
+        role: &Role,
+        request: Request<Bytes>,
+    ) -> Response<Bytes> {
+        let (head, body) = self.answer(microvm, role, request).await.into_response().into_parts();
+        Response::from_parts(head, body.collect().await.map(|it| it.to_bytes()).unwrap_or_default())
+    }
+}
+
+impl Roles {
+    pub(crate) fn new(plane: Plane) -> Self {
+        Self { lambda: lambda::router(plane.clone()), plane, assumed: Mutex::default() }
+    }
+
+    /// The secret of a key that this microVM was given, and that has not expired.
+    fn secret(&self, microvm: MicrovmId, key_id: &str, headers: &HeaderMap) -> Option<Secret> {
+        let (owner, expires_at, secret) = match self.assumed.lock().get(key_id) {
+            Some((owner, credentials)) => {
+                (*owner, credentials.expires_at, credentials.secret.clone())
+            }
+            None => {
+                let token = headers.get("x-amz-security-token")?.to_str().ok()?;
+                let session: Session = self.plane.seal_key.open(token).ok()?;
+                (
+                    session.microvm,
+                    session.expires_at,
+                    self.plane.seal_key.secret_for(&session.key_id),
+                )
+            }
+        };
+        (owner == microvm && Timestamp::now() < expires_at).then_some(secret)
+    }
+
+    async fn answer(
+        &self,
+        microvm: MicrovmId,
+        role: &Role,
+        request: Request<Bytes>,
+    ) -> Result<Response<Body>> {
+        let (mut head, body) = request.into_parts();
+        let claim = Claim::read(&head.headers)?;
+        let secret =
+            self.secret(microvm, &claim.key_id, &head.headers).ok_or_else(Claim::unknown_key)?;
+        let key = AccessKey { id: claim.key_id.clone(), secret, account: role.account };
+        claim.verify(&key, &head, &body, SystemTime::now())?;
+
+        let action = head.uri.path().strip_prefix(&format!("{AWS_PREFIX}/microvms/{microvm}"));
+        if !matches!(
+            (&head.method, action),
+            (&Method::POST, Some("/suspend")) | (&Method::DELETE, Some(""))
+        ) {
+            let message =
+                format!("From inside {microvm}, only its own suspend and terminate are allowed.");
+            return Err(ErrorKind::AccessDenied.because(message).into());
+        }
+        head.extensions.insert(claim.caller(role.account));
+        // Without the body and the query, which could name another microVM.
+        head.uri = head.uri.path().parse().map_err(anyhow::Error::from)?;
+        Ok(self
+            .lambda
+            .clone()
+            .oneshot(Request::from_parts(head, Body::empty()))
+            .await
+            .into_response())
+    }
+}
+
+async fn assume(role: &RoleMapping, microvm: MicrovmId) -> anyhow::Result<RoleCredentials> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Answer {
+        assume_role_result: AssumeRoleResult,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct AssumeRoleResult {
+        credentials: Credentials,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Credentials {
+        access_key_id: String,
+        secret_access_key: String,
+        session_token: String,
+        expiration: String,
+    }
+
+    let url =
+        role.url.clone().unwrap_or_else(|| format!("https://sts.{}.amazonaws.com/", role.region));
+    let body = serde_urlencoded::to_string([
+        ("Action", Some("AssumeRole")),
+        ("Version", Some("2011-06-15")),
+        ("RoleArn", Some(role.assume.as_ref().unwrap_or(&role.arn))),
+        ("RoleSessionName", Some(&microvm.to_string())),
+        ("ExternalId", role.external_id.as_deref()),
+    ])?;
+    let signer = Signer {
+        key_id: &role.access_key_id,
+        secret: &role.secret_access_key,
+        region: &role.region,
+        service: "sts",
+        time: SystemTime::now(),
+    };
+    let form = ("content-type", "application/x-www-form-urlencoded");
+    let signature =
+        signer.sign("POST", &url, [form].into_iter(), SignableBody::Bytes(body.as_bytes()));
+    let mut request =
+        reqwest::Client::builder().timeout(STS_PATIENCE).build()?.post(&url).header(form.0, form.1);
+    for (name, value) in signature.map_err(anyhow::Error::from_boxed)?.headers {
+        request = request.header(name, value);
+    }
+    let response = request.body(body).send().await?;
+    let (status, text) = (response.status(), response.text().await?);
+    ensure!(status.is_success(), "STS answered {status}: {text:?}");
+
+    let Answer { assume_role_result: AssumeRoleResult { credentials } } =
+        quick_xml::de::from_str(&text).context("reading STS's answer")?;
+    Ok(RoleCredentials {
+        key_id: credentials.access_key_id,
+        secret: credentials.secret_access_key.into(),
+        session_token: credentials.session_token.into(),
+        expires_at: humantime::parse_rfc3339(&credentials.expiration)?.into(),
+    })
+}
