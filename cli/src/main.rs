@@ -10,7 +10,9 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use hearth_protocol::host::Change;
 
-use crate::commands::{change, curl, doctor, env, image, ls, run, serve, setup};
+use crate::commands::{
+    change, curl, doctor, env, image, logs, ls, run, serve, setup, shell, show, token,
+};
 
 /// AWS Lambda MicroVMs on your own machines.
 #[derive(Parser)]
@@ -39,6 +41,14 @@ enum Command {
     Ls(ls::Args),
     /// Send an HTTPS request to a microVM's app
     Curl(curl::Args),
+    /// Describe a microVM
+    Show(show::Args),
+    /// Print a token for a microVM's endpoint
+    Token(token::Args),
+    /// Print the output of a microVM's app, or of a build
+    Logs(logs::Args),
+    /// Open a root shell in a microVM
+    Shell(shell::Args),
     /// Save microVMs to disk and stop them running
     Suspend(change::Args),
     /// Wake suspended microVMs
@@ -57,6 +67,10 @@ fn main() -> ExitCode {
         Command::Run(args) => as_client(async |client| run::run(client, args).await),
         Command::Ls(args) => as_client(async |client| ls::run(client, args).await),
         Command::Curl(args) => as_client(async |client| curl::run(client, args).await),
+        Command::Show(args) => as_client(async |client| show::run(client, args).await),
+        Command::Token(args) => as_client(async |client| token::run(client, args).await),
+        Command::Logs(args) => as_client(async |client| logs::run(client, args).await),
+        Command::Shell(args) => as_client(async |client| shell::run(client, args).await),
         Command::Suspend(args) => {
             as_client(async |it| change::run(it, args, Change::Suspend).await)
         }

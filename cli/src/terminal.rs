@@ -4,7 +4,34 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::Result;
 use comfy_table::{Table, presets};
+use serde::Serialize;
+
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Format {
+    /// Print JSON, with the members that the API gives
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
+    Ok(print(serde_json::to_string_pretty(value)?)?)
+}
+
+/// Leaves out those that have no value.
+pub(crate) fn print_fields<const N: usize>(fields: [(&str, Option<String>); N]) -> Result<()> {
+    let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
+    for (name, value) in fields {
+        value.map(|value| print(format_args!("{name:width$}  {}", inert(&value)))).transpose()?;
+    }
+    Ok(())
+}
+
+/// The name at the end of an ARN.
+pub(crate) fn last_part(arn: &str) -> &str {
+    arn.rsplit(':').next().unwrap_or(arn)
+}
 
 /// Unlike `println!`, this does not panic when the reader has left.
 pub(crate) fn print(line: impl Display) -> io::Result<()> {
@@ -14,7 +41,7 @@ pub(crate) fn print(line: impl Display) -> io::Result<()> {
 pub(crate) fn print_table<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
-) -> io::Result<()> {
+) -> Result<()> {
     let mut table = Table::new();
     table
         .load_style(presets::NOTHING)
@@ -23,7 +50,7 @@ pub(crate) fn print_table<const N: usize>(
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
-    print(table.trim_fmt())
+    Ok(print(table.trim_fmt())?)
 }
 
 pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {

@@ -23,21 +23,24 @@ impl Client {
             allowed_ports: vec![PortSpecification::Port(port)],
         };
         let token = self.auth_token(microvm.summary.microvm_id, &request).await?;
-        Ok(App { http: self.http.clone(), endpoint: microvm.endpoint, port, token })
+        Ok(App { http: self.http.clone(), endpoint: microvm.endpoint.clone(), port, token })
     }
 }
 
 impl App {
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let url = format!("https://{}/{}", self.endpoint, path.strip_prefix('/').unwrap_or(path));
-        let request = self.http.request(method, url).header(PORT_HEADER, self.port);
-        self.token
-            .auth_token
-            .iter()
-            .fold(request, |request, (name, value)| request.header(name, value.expose()))
+        with_token(self.http.request(method, url).header(PORT_HEADER, self.port), &self.token)
     }
 
     pub fn get(&self, path: &str) -> RequestBuilder {
         self.request(Method::GET, path)
     }
+}
+
+pub(crate) fn with_token(request: RequestBuilder, token: &AuthToken) -> RequestBuilder {
+    token
+        .auth_token
+        .iter()
+        .fold(request, |request, (name, value)| request.header(name, value.expose()))
 }

@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 
-use aws_sigv4::http_request::SignableBody;
 use hearth_protocol::api::{
-    AWS_PREFIX, BuildSpec, BuildState, CodeArtifact, CreateImage, ErrorKind, Image, StartedBuild,
-    Version, base_image_arn,
+    AWS_PREFIX, BuildSpec, BuildState, CodeArtifact, CreateImage, Deletion, ErrorKind, Image,
+    StartedBuild, Version, base_image_arn,
 };
+use hearth_protocol::signing::SignableBody;
 use hearth_protocol::{ImageName, ImageVersion};
 use reqwest::Method;
 use reqwest::header::CONTENT_LENGTH;
@@ -53,6 +53,10 @@ impl Client {
 
     /// Makes the image, or its next version, and waits for the build.
     pub async fn build_image(&self, name: &ImageName, spec: BuildSpec) -> Result<Version> {
+        self.built(name, self.start_build(name, spec).await?).await
+    }
+
+    pub async fn start_build(&self, name: &ImageName, spec: BuildSpec) -> Result<ImageVersion> {
         let started: StartedBuild =
             match self.call(Method::PUT, &image_path(name), Some(&spec)).await {
                 Err(error) if error.kind() == Some(ErrorKind::NotFound) => {
@@ -62,8 +66,13 @@ impl Client {
                 }
                 updated => updated?,
             };
+        Ok(started.image_version)
+    }
+
+    /// Waits for the build of this version. Fails if that does.
+    pub async fn built(&self, name: &ImageName, version: ImageVersion) -> Result<Version> {
         let finished = || async {
-            let version = self.version(name, started.image_version).await?;
+            let version = self.version(name, version).await?;
             Ok(version.state.is_final().then_some(version))
         };
         match poll(finished).await? {
@@ -74,6 +83,25 @@ impl Client {
 
     pub async fn image(&self, name: &ImageName) -> Result<Image> {
         self.call(Method::GET, &image_path(name), NOTHING).await
+    }
+
+    pub async fn images(&self) -> Result<Vec<Image>> {
+        self.list("microvm-images").await
+    }
+
+    /// Newest first.
+    pub async fn versions(&self, name: &ImageName) -> Result<Vec<Version>> {
+        self.list(&format!("microvm-images/{name}/versions")).await
+    }
+
+    /// The whole image, or one version of it.
+    pub async fn delete_image(
+        &self,
+        name: &ImageName,
+        only: Option<ImageVersion>,
+    ) -> Result<Deletion> {
+        let version = only.map(|version| format!("/versions/{version}")).unwrap_or_default();
+        self.call(Method::DELETE, &(image_path(name) + &version), NOTHING).await
     }
 
     pub async fn version(&self, name: &ImageName, version: ImageVersion) -> Result<Version> {

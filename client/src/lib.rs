@@ -3,15 +3,18 @@
 mod endpoint;
 mod error;
 mod images;
+mod logs;
 mod microvms;
 mod package;
 mod settings;
+mod shell;
 mod transport;
 
 use std::time::{Duration, Instant};
 
 pub use endpoint::App;
 pub use error::Error;
+pub use logs::Log;
 pub use package::zip_folder;
 pub use settings::Settings;
 
@@ -25,7 +28,11 @@ pub struct Client {
 
 impl Client {
     pub fn new(settings: Settings) -> Result<Self> {
-        Ok(Self { http: transport::http_client(&settings)?, settings })
+        Ok(Self { http: transport::http_client(&settings)?.build()?, settings })
+    }
+
+    pub fn region(&self) -> &str {
+        &self.settings.region
     }
 }
 

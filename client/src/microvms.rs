@@ -2,13 +2,13 @@
 
 use hearth_protocol::MicrovmId;
 use hearth_protocol::api::{
-    AWS_PREFIX, AuthToken, CreateAuthToken, Empty, HEARTH_PREFIX, Microvm, MicrovmState,
-    MicrovmSummary, Page, RunMicrovm,
+    AWS_PREFIX, AuthToken, CreateAuthToken, CreateShellToken, Empty, HEARTH_PREFIX, Microvm,
+    MicrovmState, MicrovmSummary, RunMicrovm,
 };
 use hearth_protocol::host::Change;
 use reqwest::Method;
 
-use crate::transport::{NOTHING, escape};
+use crate::transport::NOTHING;
 use crate::{Client, Error, Result, poll};
 
 impl Client {
@@ -23,14 +23,7 @@ impl Client {
 
     /// All of them, newest first.
     pub async fn microvms(&self) -> Result<Vec<MicrovmSummary>> {
-        let (mut all, mut after) = (Vec::new(), String::new());
-        loop {
-            let path = format!("{AWS_PREFIX}/microvms?maxResults=50{after}");
-            let Page { items, next_token } = self.call(Method::GET, &path, NOTHING).await?;
-            all.extend::<Vec<_>>(items);
-            let Some(token) = next_token else { return Ok(all) };
-            after = format!("&nextToken={}", escape(&token));
-        }
+        self.list("microvms").await
     }
 
     /// Returns when the change is accepted, which is before it is done.
@@ -66,6 +59,15 @@ impl Client {
 
     pub async fn auth_token(&self, id: MicrovmId, request: &CreateAuthToken) -> Result<AuthToken> {
         self.call(Method::POST, &(microvm_path(id) + "/auth-token"), Some(request)).await
+    }
+
+    pub async fn shell_token(
+        &self,
+        id: MicrovmId,
+        expiration_in_minutes: u32,
+    ) -> Result<AuthToken> {
+        let request = CreateShellToken { expiration_in_minutes };
+        self.call(Method::POST, &(microvm_path(id) + "/shell-auth-token"), Some(&request)).await
     }
 }
 

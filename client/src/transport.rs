@@ -2,12 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use aws_credential_types::Credentials;
-use aws_sigv4::http_request::{
-    PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings, sign,
-};
-use aws_sigv4::sign::v4::SigningParams;
-use hearth_protocol::api::{ApiError, ERROR_TYPE_HEADER, SIGNING_NAME};
+use hearth_protocol::api::{AWS_PREFIX, ApiError, ERROR_TYPE_HEADER, Page, SIGNING_NAME};
+use hearth_protocol::signing::{SignableBody, Signer};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Certificate, Method, RequestBuilder, Response};
@@ -22,19 +18,18 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 pub(crate) const NOTHING: Option<&()> = None;
 
 /// Text as one segment of a path, or one value of a query.
-pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
+fn escape(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, RESERVED)
 }
 
-pub(crate) fn http_client(settings: &Settings) -> Result<reqwest::Client> {
+pub(crate) fn http_client(settings: &Settings) -> Result<reqwest::ClientBuilder> {
     let trusted = Certificate::from_pem_bundle(&fs_err::read(&settings.trust)?)?;
-    let client = reqwest::Client::builder()
+    Ok(reqwest::Client::builder()
         .tls_certs_only(trusted)
         .connect_timeout(Duration::from_secs(30))
         // A token must go to its endpoint and nowhere else.
         .redirect(reqwest::redirect::Policy::none())
-        .no_proxy();
-    Ok(client.build()?)
+        .no_proxy())
 }
 
 impl Client {
@@ -67,28 +62,27 @@ impl Client {
     ) -> Result<RequestBuilder> {
         let Settings { url, region, key_id, secret, .. } = &self.settings;
         let url = format!("{url}{path}");
-        let identity = Credentials::new(key_id, secret.expose(), None, None, "hearth").into();
-        let mut settings = SigningSettings::default();
-        if service == "s3" {
-            settings.percent_encoding_mode = PercentEncodingMode::Single;
-            settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
-        }
-        let parameters = SigningParams::builder()
-            .identity(&identity)
-            .region(region)
-            .name(service)
-            .time(SystemTime::now())
-            .settings(settings);
-        let signature = || {
-            let request = SignableRequest::new(method.as_str(), &url, std::iter::empty(), body)?;
-            Ok(sign(request, &parameters.build()?.into())?)
-        };
-        let signature = signature().map_err(Error::Signing)?;
+        let signer = Signer { key_id, secret, region, service, time: SystemTime::now() };
+        let signature =
+            signer.sign(method.as_str(), &url, std::iter::empty(), body).map_err(Error::Signing)?;
         let request = self.http.request(method, url);
         Ok(signature
-            .output()
-            .headers()
+            .headers
+            .into_iter()
             .fold(request, |request, (name, value)| request.header(name, value)))
+    }
+
+    /// The items of all pages of one of AWS's listings.
+    pub(crate) async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        let (mut all, mut after) = (Vec::new(), String::new());
+        loop {
+            let page: Page<T> = self
+                .call(Method::GET, &format!("{AWS_PREFIX}/{path}?maxResults=50{after}"), NOTHING)
+                .await?;
+            all.extend(page.items);
+            let Some(token) = page.next_token else { return Ok(all) };
+            after = format!("&nextToken={}", escape(&token));
+        }
     }
 
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {

@@ -1,20 +1,58 @@
 //! `hearth env`
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::host::data_dir::DataDirArgs;
+use crate::host::data_dir::{DataDirArgs, ForClients};
 use crate::{host, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     data_dir: DataDirArgs,
+    /// Print a profile for ~/.aws/config instead, which redirects only the clients that name it
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     host::require_root("env", "read the server's keys")?;
-    for (name, value) in args.data_dir.locate()?.client_settings()?.to_variables() {
+    let clients = args.data_dir.locate()?.for_clients()?;
+    if let Some(name) = &args.profile {
+        return print_profile(name, &clients);
+    }
+    for (name, value) in clients.settings.to_variables() {
         terminal::print(format_args!("export {name}={}", shlex::try_quote(&value)?))?;
     }
-    Ok(())
+    Ok(terminal::print(format_args!("export AWS_ACCOUNT_ID={}", clients.account))?)
+}
+
+/// The certificate goes in comments, so that all of this can be appended to the file as it is.
+fn print_profile(
+    name: &str,
+    ForClients { settings, account, authority }: &ForClients,
+) -> Result<()> {
+    let is_plain =
+        !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+    ensure!(is_plain, "a profile's name takes letters, digits, '-', '_' and '.'");
+    let mut lines = vec![
+        format!("[profile {name}]"),
+        format!("region = {}", settings.region),
+        format!("endpoint_url = {}", settings.url),
+        format!("aws_account_id = {account}"),
+        format!("aws_access_key_id = {}", settings.key_id),
+        format!("aws_secret_access_key = {}", settings.secret.expose()),
+        format!("ca_bundle = {}", settings.trust.display()),
+        "s3 =\n  addressing_style = path".into(),
+    ];
+    if authority.is_empty() {
+        lines.push("# On another machine, leave ca_bundle out: the server's certificate is the operator's own.".into());
+    } else {
+        lines.push(
+            "# On another machine, save the certificate below and name that file in ca_bundle:"
+                .into(),
+        );
+        lines.push("#   sed -n 's/^#: //p' THIS_TEXT > hearth.pem".into());
+        lines.extend(authority.lines().map(|line| format!("#: {line}")));
+    }
+    Ok(terminal::print(lines.join("\n"))?)
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::value_parser;
 use hearth_client::Client;
+use hearth_protocol::api::ManagedConnector::{HttpIngress, ShellIngress};
 use hearth_protocol::api::{IdlePolicy, MicrovmState, RunMicrovm};
 
 use crate::terminal;
@@ -29,6 +30,12 @@ pub(crate) struct Args {
     /// Text for the app's run hook
     #[arg(long, value_name = "TEXT")]
     payload: Option<String>,
+    /// The ARN of its execution role
+    #[arg(long, value_name = "ARN")]
+    role: Option<String>,
+    /// The ARN of its network connector [default: the image's]
+    #[arg(long, value_name = "ARN")]
+    egress: Option<String>,
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
@@ -42,6 +49,11 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         }),
         maximum_duration_in_seconds: args.max_duration,
         run_hook_payload: args.payload.map(Into::into),
+        execution_role_arn: args.role,
+        ingress_network_connectors: Some(
+            [HttpIngress, ShellIngress].map(|it| it.arn(client.region())).into(),
+        ),
+        egress_network_connectors: args.egress.map(|arn| vec![arn]),
         ..RunMicrovm::default()
     };
     let id = client.run(&launch).await?.summary.microvm_id;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use hearth_client::Settings;
 use hearth_control_plane::{ControlPlane, Setup, Store};
-use hearth_protocol::token::TokenKey;
+use hearth_protocol::SealKey;
 use hearth_vmm_agent::{Agent, AgentSetup, EngineKind, listen_for_endpoints};
 use object_store::local::LocalFileSystem;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -20,7 +20,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
-use crate::host::data_dir::{DataDir, DataDirArgs};
+use crate::host::data_dir::{DataDir, DataDirArgs, ForClients};
 use crate::host::{self, EngineArgs, config, trust};
 use crate::terminal;
 
@@ -34,7 +34,7 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 pub(crate) struct Args {
     #[command(flatten)]
     data_dir: DataDirArgs,
-    /// The address of the API
+    /// The address of the API. Beyond loopback it speaks TLS, which takes endpoint_domain
     #[arg(long, default_value = "127.0.0.1:9400", value_name = "ADDRESS")]
     listen: SocketAddr,
     #[command(flatten)]
@@ -42,12 +42,15 @@ pub(crate) struct Args {
     /// A TOML file of settings
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// `debug` adds a line for each step of a launch, a wake and a request
+    #[arg(long, env = "HEARTH_LOG", default_value_t = Level::INFO, value_name = "LEVEL")]
+    log_level: Level,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
     host::require_root("serve", "make guests' networks and cgroups")?;
     // Libraries log what clients do wrong, and those clients are told themselves.
-    let ours = Targets::new().with_target("hearth", Level::INFO);
+    let ours = Targets::new().with_target("hearth", args.log_level);
     let log = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(log).with(ours).init();
     // Each microVM takes a dozen descriptors, and each connection one.
@@ -64,42 +67,62 @@ async fn serve(args: Args) -> Result<()> {
     let vital = runtime.checks(engine).into_iter().filter(|check| check.is_vital);
     let problems: Vec<_> = vital.filter_map(|check| check.problem).collect();
     ensure!(problems.is_empty(), "this host cannot run {engine} yet:\n  {}", problems.join("\n  "));
+    let domain = config.plane.endpoint_domain.clone();
+    let api_host = domain
+        .as_ref()
+        .filter(|_| !args.listen.ip().is_loopback())
+        .map(|domain| format!("api.{domain}"));
+    ensure!(
+        args.listen.ip().is_loopback() || api_host.is_some(),
+        "beyond loopback the API needs TLS; set `endpoint_domain` in a file for --config"
+    );
     let api_listener = listen_for_api(args.listen).await?;
-    let endpoint_port = config.endpoint_port.get();
-    let listener = listen_for_endpoints(endpoint_port)?;
+    let listener = listen_for_endpoints(config.plane.endpoint_port, domain.is_none())?;
     let _claim = data_dir.claim(engine)?;
     let stop = stop_signal()?;
 
     let store = Store::open_sqlite(&data_dir.database()).await?;
     let key = store.first_key().await?;
+    let seal_key = SealKey::derive(&store.token_secret().await?);
     fs_err::create_dir_all(data_dir.blobs())?;
     let blobs = Arc::new(LocalFileSystem::new_with_prefix(data_dir.blobs())?.with_fsync(true));
     let agent = Agent::start(AgentSetup {
         dir: data_dir.agent(),
-        config,
+        config: config.agent,
         listener,
         engine,
         runtime,
         guest_init: GUEST_INIT,
-        token_key: TokenKey::derive(&store.token_secret().await?),
+        seal_key: seal_key.clone(),
         artifacts: blobs.clone(),
     });
     let agent = Arc::new(agent.await?);
 
     let serve_until_stopped = async {
-        let plane =
-            ControlPlane::start(Setup { store, blobs, host: agent.clone(), endpoint_port }).await?;
-        let url = format!("http://{}", api_listener.local_addr()?);
-        data_dir.write_client_settings(&Settings {
+        let setup = Setup { config: config.plane, store, blobs, host: agent.clone(), seal_key };
+        let plane = ControlPlane::start(setup).await?;
+        agent.connect(plane.uplink());
+
+        let (address, authority) = (api_listener.local_addr()?, agent.certificates().authority());
+        let url = api_host.as_ref().map_or(format!("http://{address}"), |host| {
+            format!("https://{host}:{}", address.port())
+        });
+        let trust = trust::publish(data_dir.path(), authority)?;
+        let settings = Settings {
             url: url.clone(),
             region: REGION.into(),
             key_id: key.id,
             secret: key.secret,
-            trust: trust::publish(data_dir.path(), agent.authority_certificate())?,
+            trust,
+        };
+        data_dir.write_for_clients(&ForClients {
+            settings,
+            account: key.account,
+            authority: authority.into(),
         })?;
         terminal::print(format_args!("hearth ready on {url}, engine {engine}"))?;
         tokio::select! {
-            () = plane.serve(api_listener) => {}
+            () = plane.serve(api_listener, api_host.map(|_| agent.certificates().api_acceptor())) => {}
             () = stop => tracing::info!("stopping; running microVMs are suspended until the next start"),
         }
         anyhow::Ok(())
@@ -122,10 +145,6 @@ fn choose_engine(args: &EngineArgs, data_dir: &DataDir) -> Result<EngineKind> {
 }
 
 async fn listen_for_api(address: SocketAddr) -> Result<TcpListener> {
-    ensure!(
-        address.ip().is_loopback(),
-        "the API has no TLS, so --listen takes loopback addresses only"
-    );
     match TcpListener::bind(address).await {
         Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
             bail!(

@@ -1,12 +1,90 @@
-//! The server's configuration file.
+//! The server's configuration file. `docs/operating.md` explains each key.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use hearth_vmm_agent::AgentConfig;
+use anyhow::{Context, Result, ensure};
+use hearth_control_plane::{LogLimits, OutsideBucket, RoleMapping};
+use hearth_protocol::Endpoint;
+use hearth_vmm_agent::{AgentConfig, Domain};
+use ipnet::Ipv4Net;
+use serde::Deserialize;
 
-pub(crate) fn read(file: Option<&Path>) -> Result<AgentConfig> {
-    let Some(file) = file else { return Ok(AgentConfig::default()) };
-    toml::from_str(&fs_err::read_to_string(file)?)
-        .with_context(|| format!("reading {}", file.display()))
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    endpoint_port: Option<NonZero<u16>>,
+    endpoint_domain: Option<String>,
+    tls_certificate: Option<PathBuf>,
+    tls_key: Option<PathBuf>,
+    burst_factor: Option<NonZero<u32>>,
+    memory_reserve_mib: Option<u64>,
+    link_range: Option<Ipv4Net>,
+    log_stream_mib: Option<NonZero<u16>>,
+    log_total_mib: Option<NonZero<u32>>,
+    log_retention_days: Option<NonZero<u16>>,
+    subnets: BTreeMap<String, Vec<Ipv4Net>>,
+    roles: Vec<RoleMapping>,
+    buckets: Vec<OutsideBucket>,
+}
+
+pub(crate) struct Config {
+    pub(crate) agent: AgentConfig,
+    pub(crate) plane: hearth_control_plane::Config,
+}
+
+pub(crate) fn read(file: Option<&Path>) -> Result<Config> {
+    let Some(path) = file else { return File::default().complete() };
+    let text = fs_err::read_to_string(path)?;
+    // Only the line's number, since the line itself may hold a secret.
+    let parsed = toml::from_str::<File>(&text).map_err(|error| {
+        let line = 1 + text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
+        anyhow::anyhow!("line {line}: {}", error.message())
+    });
+    parsed.and_then(File::complete).with_context(|| format!("reading {}", path.display()))
+}
+
+impl File {
+    fn complete(self) -> Result<Config> {
+        let domain = self.endpoint_domain.map(|name| name.to_ascii_lowercase());
+        let is_name = |name: &String| {
+            name.parse::<Endpoint>().is_ok_and(|it| it.host() == name)
+                && !name.split('.').any(str::is_empty)
+        };
+        ensure!(
+            domain.iter().all(is_name),
+            "endpoint_domain must be a bare DNS name, such as vm.example.com"
+        );
+        let has_certificate = self.tls_certificate.is_some();
+        ensure!(
+            has_certificate == self.tls_key.is_some() && (domain.is_some() || !has_certificate),
+            "tls_certificate and tls_key go together, and need endpoint_domain"
+        );
+        let certificate = self.tls_certificate.zip(self.tls_key);
+        let agent = AgentConfig {
+            domain: domain.clone().map(|name| Domain { name, certificate }),
+            burst_factor: self.burst_factor.unwrap_or(const { NonZero::new(4).unwrap() }),
+            memory_reserve_mib: self.memory_reserve_mib.unwrap_or(256),
+            link_range: self.link_range.unwrap_or(Ipv4Net::new_assert([198, 19, 0, 0].into(), 16)),
+        };
+        let logs = LogLimits {
+            stream_bytes: u32::from(self.log_stream_mib.map_or(16, NonZero::get))
+                .saturating_mul(1 << 20),
+            total_bytes: u64::from(self.log_total_mib.map_or(1024, NonZero::get)) << 20,
+            retention: Duration::from_hours(
+                24 * u64::from(self.log_retention_days.map_or(14, NonZero::get)),
+            ),
+        };
+        let plane = hearth_control_plane::Config {
+            endpoint_port: self.endpoint_port.map_or(Endpoint::DEFAULT_PORT, NonZero::get),
+            endpoint_domain: domain,
+            subnets: self.subnets,
+            roles: self.roles,
+            buckets: self.buckets,
+            logs,
+        };
+        Ok(Config { agent, plane })
+    }
 }

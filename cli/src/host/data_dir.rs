@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use hearth_client::Settings;
+use hearth_protocol::AccountId;
 use hearth_vmm_agent::{EngineKind, durable};
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,14 @@ impl DataDirArgs {
 struct Marker {
     format: u32,
     engine: EngineKind,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ForClients {
+    pub(crate) settings: Settings,
+    pub(crate) account: AccountId,
+    /// In PEM. It is empty if the server's certificate is the operator's.
+    pub(crate) authority: String,
 }
 
 pub(crate) struct DataDir(PathBuf);
@@ -105,11 +114,11 @@ impl DataDir {
         self.0.join("agent")
     }
 
-    pub(crate) fn write_client_settings(&self, settings: &Settings) -> Result<()> {
-        durable::write_json(&self.0.join(CLIENT), settings)
+    pub(crate) fn write_for_clients(&self, clients: &ForClients) -> Result<()> {
+        durable::write_json(&self.0.join(CLIENT), clients)
     }
 
-    pub(crate) fn client_settings(&self) -> Result<Settings> {
+    pub(crate) fn for_clients(&self) -> Result<ForClients> {
         durable::read_json(&self.0.join(CLIENT))?.with_context(|| {
             format!(
                 "no server has started on {} yet; run `sudo hearth serve`, or name its --data-dir",

@@ -1,4 +1,4 @@
-//! `hearth image`
+//! `hearth image build`
 
 use std::fs::File;
 use std::path::Path;
@@ -10,20 +10,16 @@ use hearth_images::{DOCKERFILES, Ignore};
 use hearth_protocol::ImageName;
 use hearth_protocol::api::{BuildSpec, Hook, Hooks, Resources};
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Build an image, or its next version, and snapshot the started app
-    Build(BuildArgs),
-}
+use crate::terminal;
 
 #[derive(clap::Args)]
-pub(crate) struct BuildArgs {
+pub(crate) struct Args {
     name: ImageName,
     /// A folder with a Dockerfile, a zip of one, or the s3:// URI of such a zip
     source: String,
     /// The baseline memory: 512, 1024, 2048, 4096 or 8192 [default: 2048]
     #[arg(long, value_name = "MIB")]
-    memory: Option<u32>,
+    memory: Option<i32>,
     /// A variable for the app; may be repeated
     #[arg(long, short, value_name = "NAME=VALUE", value_parser = assignment)]
     env: Vec<(String, String)>,
@@ -34,9 +30,15 @@ pub(crate) struct BuildArgs {
     /// The port on which it serves them
     #[arg(long, default_value_t = 9000, value_name = "PORT", requires = "hooks")]
     hook_port: u16,
+    /// Give the app all of root's capabilities in its guest
+    #[arg(long)]
+    all_capabilities: bool,
+    /// The ARN of the network connector for the build, and by default for its microVMs
+    #[arg(long, value_name = "ARN")]
+    egress: Option<String>,
 }
 
-pub(crate) async fn run(client: &Client, Command::Build(args): Command) -> Result<()> {
+pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
     let started = Instant::now();
     let uri = match args.source.starts_with("s3://") {
         true => args.source,
@@ -50,10 +52,16 @@ pub(crate) async fn run(client: &Client, Command::Build(args): Command) -> Resul
         resources: args.memory.map(|minimum_memory_mib| vec![Resources { minimum_memory_mib }]),
         environment_variables: Some(args.env.into_iter().collect()),
         hooks: (!args.hooks.is_empty()).then_some(hooks),
+        additional_os_capabilities: args.all_capabilities.then(|| vec!["ALL".into()]),
+        egress_network_connectors: args.egress.map(|arn| vec![arn]),
         ..client.build_spec(uri)
     };
-    eprintln!("Building {}", args.name);
-    let version = client.build_image(&args.name, spec).await?.image_version;
+    let version = client.start_build(&args.name, spec).await?;
+    let mut log = client.build_log(&args.name, version);
+    while let Some(lines) = log.next(true).await? {
+        lines.iter().for_each(|line| eprintln!("{}", terminal::inert(&line.text)));
+    }
+    client.built(&args.name, version).await?;
     eprintln!("Built {} version {version} in {:.2} s", args.name, started.elapsed().as_secs_f32());
     Ok(())
 }
