@@ -1,37 +1,12 @@
 """The main job through unmodified boto3 and requests, configured by the environment alone."""
 
-import io
-import sys
-import time
-import zipfile
-from pathlib import Path
-
 import boto3
 import requests
-from botocore.exceptions import ClientError
-
-microvms = boto3.client("lambda-microvms")
-region = microvms.meta.region_name
-
-
-def until(read, holds):
-    deadline = time.monotonic() + 300
-    while not holds(value := read()):
-        assert time.monotonic() < deadline, value
-        time.sleep(0.25)
-    return value
+from aws import APPS, microvms, refused, spec, until, zip_of
 
 
 def reaches(state):
     return until(lambda: microvms.get_microvm(**which), lambda it: it["state"] == state)
-
-
-def refused(call, **members):
-    try:
-        call(**members)
-    except ClientError as error:
-        return error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]["Code"]
-    raise AssertionError("the call was accepted")
 
 
 def token(minutes):
@@ -45,21 +20,15 @@ def get(headers):
     return requests.get(f"https://{microvm['endpoint']}/", headers=headers, timeout=120)
 
 
-archive = io.BytesIO()
-with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packer:
-    for file in Path(sys.argv[1]).iterdir():
-        packer.write(file, file.name)
-boto3.client("s3").put_object(Bucket="code", Key="apps/counter+1.zip", Body=archive.getvalue())
+counter = zip_of(APPS.parent.parent / "examples" / "counter")
+boto3.client("s3").put_object(Bucket="code", Key="apps/counter+1.zip", Body=counter)
 
 runtime_hooks = {}
 for hook in ("run", "suspend", "resume", "terminate"):
     runtime_hooks |= {hook: "ENABLED", f"{hook}TimeoutInSeconds": 30}
 created = microvms.create_microvm_image(
     name="counter",
-    baseImageArn=f"arn:aws:lambda:{region}:aws:microvm-image:al2023-1",
-    buildRoleArn="arn:aws:iam::123456789012:role/build",
-    codeArtifact={"uri": "s3://code/apps/counter+1.zip"},
-    resources=[{"minimumMemoryInMiB": 512}],
+    **spec("s3://code/apps/counter+1.zip"),
     hooks={"port": 9000, "microvmImageHooks": {"ready": "ENABLED"}, "microvmHooks": runtime_hooks},
 )
 assert (created["ResponseMetadata"]["HTTPStatusCode"], created["state"]) == (201, "CREATING")
@@ -108,8 +77,8 @@ gone = get(headers)
 assert (gone.status_code, gone.headers["x-aws-proxy-error"]) == (502, "MICROVM_CONNECT_FAILED")
 microvms.terminate_microvm(**which)
 
-assert refused(microvms.suspend_microvm, **which) == (400, "ValidationException")
-assert refused(microvms.run_microvm, imageIdentifier="nothing") == (
+assert refused(microvms.suspend_microvm, **which)[:2] == (400, "ValidationException")
+assert refused(microvms.run_microvm, imageIdentifier="nothing")[:2] == (
     404,
     "ResourceNotFoundException",
 )
@@ -119,7 +88,7 @@ for service, operation, members, code in [
 ]:
     key = boto3.Session().get_credentials().access_key
     forger = boto3.client(service, aws_access_key_id=key, aws_secret_access_key="wrong")
-    assert refused(getattr(forger, operation), **members) == (403, code)
+    assert refused(getattr(forger, operation), **members)[:2] == (403, code)
 stranger = boto3.client("lambda-microvms", aws_access_key_id="X", aws_secret_access_key="wrong")
-assert refused(stranger.list_microvms) == (403, "UnrecognizedClientException")
+assert refused(stranger.list_microvms)[:2] == (403, "UnrecognizedClientException")
 print("done")

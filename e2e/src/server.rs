@@ -19,6 +19,8 @@ pub struct Server {
     variables: HashMap<String, String>,
     /// The line with which it said that it is ready.
     pub ready: String,
+    /// The API's address, from the next start on.
+    pub listen: &'static str,
 }
 
 impl Server {
@@ -29,6 +31,7 @@ impl Server {
             process: None,
             variables: HashMap::new(),
             ready: String::new(),
+            listen: "127.0.0.1:9400",
         };
         server.start_again(config)?;
         let printed =
@@ -45,6 +48,7 @@ impl Server {
         fs_err::write(&file, config)?;
         let mut serve = Self::program();
         serve.arg("serve").arg("--data-dir").arg(self.data_dir()).arg("--config").arg(file);
+        serve.args(["--listen", self.listen]);
         serve.args(["--engine", &crate::setting("HEARTH_TEST_ENGINE").unwrap_or("auto".into())]);
         // SAFETY: the closure makes one system call, takes no lock and allocates nothing.
         unsafe {
@@ -73,6 +77,10 @@ impl Server {
 
     pub fn data_dir(&self) -> PathBuf {
         self.dir.path().join("data")
+    }
+
+    pub fn account(&self) -> &str {
+        &self.variables["AWS_ACCOUNT_ID"]
     }
 
     pub fn settings(&self) -> Settings {

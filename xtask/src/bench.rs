@@ -22,7 +22,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(machine: &Machine, args: &Args) -> Result<()> {
-    machine.build()?;
+    machine.build("--all-targets")?;
     let (scratch, mut rows) = (machine.sh.create_temp_dir()?, Vec::<Value>::new());
     for engine in Engine::chosen(args.engine) {
         let file = scratch.path().join(engine.name());
@@ -30,7 +30,7 @@ pub(crate) fn run(machine: &Machine, args: &Args) -> Result<()> {
         engine.run(
             machine,
             "python",
-            &[machine.program("bench"), runs.to_string(), file.display().to_string()],
+            &[vec![machine.program("bench"), runs.to_string(), file.display().to_string()]],
         )?;
         rows.extend(serde_json::from_str::<Vec<Value>>(&machine.sh.read_file(file)?)?);
     }

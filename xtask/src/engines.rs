@@ -11,7 +11,7 @@ pub(crate) enum Engine {
     Firecracker,
 }
 
-pub(crate) const PACKAGES: [&str; 7] = [
+pub(crate) const PACKAGES: [&str; 8] = [
     "curl",
     "debian-archive-keyring",
     "e2fsprogs",
@@ -19,6 +19,7 @@ pub(crate) const PACKAGES: [&str; 7] = [
     "iproute2",
     "mmdebstrap",
     "nftables",
+    "openssl",
 ];
 
 impl Engine {
@@ -41,8 +42,13 @@ impl Engine {
         Ok(self == Self::Firecracker && !has_kvm)
     }
 
-    /// Installs the engine with `bases`, then runs one of the `e2e` programs on it as root.
-    pub(crate) fn run(self, machine: &Machine, bases: &str, command: &[String]) -> Result<()> {
+    /// Installs the engine with `bases`, then runs `e2e` programs on it as root, side by side.
+    pub(crate) fn run(
+        self,
+        machine: &Machine,
+        bases: &str,
+        commands: &[Vec<String>],
+    ) -> Result<()> {
         machine.install(&PACKAGES)?;
         let busybox = tools::debian(machine, "busybox", "busybox-static")?.join("usr/bin/busybox");
         let mut words = vec![
@@ -62,12 +68,24 @@ impl Engine {
             [&machine.program("hearth"), "setup", "--engine", self.name(), "--bases", bases];
         machine.as_root(&words).args(setup).run()?;
 
-        words.extend_from_slice(command);
-        let succeeded = match is_emulated {
-            true => nested::run(machine, &machine.sh.current_dir(), &words)? == 0,
-            false => machine.as_root(&words).run().is_ok(),
+        if is_emulated {
+            nested::install(machine)?;
+        }
+        let run = |command: &Vec<String>| {
+            let (machine, words) = (Machine::new()?, [&words[..], command].concat());
+            let succeeded = match is_emulated {
+                true => nested::run(&machine, &machine.sh.current_dir(), &words)? == 0,
+                false => machine.as_root(&words).run().is_ok(),
+            };
+            ensure!(succeeded, "that failed on {}", self.name());
+            Ok(())
         };
-        ensure!(succeeded, "{} failed on {}", command[0], self.name());
-        Ok(())
+        std::thread::scope(|threads| {
+            let running: Vec<_> =
+                commands.iter().map(|command| threads.spawn(|| run(command))).collect();
+            running
+                .into_iter()
+                .try_for_each(|thread| thread.join().expect("running a command does not panic"))
+        })
     }
 }

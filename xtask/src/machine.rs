@@ -36,9 +36,9 @@ impl Machine {
     }
 
     /// Always the whole workspace, or features would differ and dependencies be built twice.
-    pub(crate) fn build(&self) -> Result<()> {
+    pub(crate) fn build(&self, targets: &str) -> Result<()> {
         self.install(&["build-essential", "pkg-config"])?;
-        Ok(cmd!(self.sh, "cargo build --locked --release --workspace").run()?)
+        Ok(cmd!(self.sh, "cargo build --locked --release --workspace {targets}").run()?)
     }
 
     pub(crate) fn install(&self, packages: &[&str]) -> Result<()> {

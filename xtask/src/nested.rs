@@ -20,11 +20,16 @@ const MEMORY: &str = "6G";
 /// Sparse. `TMPDIR` is on it, since a jail cannot be on the shared root.
 const SCRATCH_SIZE: &str = "64G";
 
+/// Returns the folder of Debian's files, and the kernel in it.
+pub(crate) fn install(machine: &Machine) -> Result<(PathBuf, PathBuf)> {
+    machine.install(&["e2fsprogs", "iproute2", "kmod"])?;
+    let debian = tools::debian(machine, "nested", PACKAGES)?;
+    prepare_kernel(machine, &debian).map(|kernel| (debian, kernel))
+}
+
 /// Returns the exit status of `command`, which may begin with `NAME=VALUE` words.
 pub(crate) fn run(machine: &Machine, workdir: &Path, command: &[String]) -> Result<u8> {
-    machine.install(&["e2fsprogs", "iproute2", "kmod"])?;
-    let (sh, debian) = (&machine.sh, tools::debian(machine, "nested", PACKAGES)?);
-    let kernel = prepare_kernel(machine, &debian)?;
+    let (sh, (debian, kernel)) = (&machine.sh, install(machine)?);
     let scratch = tempfile::tempdir()?;
     let dir = scratch.path();
     write_scripts(machine, dir, &debian, workdir, command)?;

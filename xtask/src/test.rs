@@ -1,6 +1,6 @@
 //! `cargo xtask test`
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xshell::cmd;
 
@@ -24,20 +24,42 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(machine: &Machine, args: &Args) -> Result<()> {
-    machine.build()?;
+    machine.build("--all-targets")?;
     if args.engine.is_none() && args.filters.is_empty() {
         lint(machine)?;
-        cmd!(machine.sh, "cargo test --locked --release --workspace --lib --bins").run()?;
-        demo::run(machine)?;
+        let (python, script) =
+            (tools::python(machine)?, "import botocore; print(botocore.__path__[0] + '/data')");
+        let models = cmd!(machine.sh, "{python}/python -c {script}").read()?;
+        cmd!(machine.sh, "cargo test --locked --release --workspace --lib --bins")
+            .env("BOTOCORE_DATA", models)
+            .run()?;
+        demo::show(machine)?;
     }
     let suite = build_suite(machine)?;
+    let start = [
+        format!("HEARTH_TEST_NODE={}", tools::node(machine)?),
+        format!("HEARTH_TEST_GUEST_PACKAGES={}", tools::guest_packages(machine)?.display()),
+        suite.clone(),
+        "--exact".into(),
+    ];
+    let listing = cmd!(machine.sh, "{suite} --list").args(&args.filters).read()?;
     for engine in Engine::chosen(args.engine) {
-        let mut command = [std::slice::from_ref(&suite), &args.filters].concat();
-        if engine == Engine::Firecracker && !args.full {
-            command.extend(["--skip".into(), EXTENDED.into()]);
-        }
+        let is_wanted =
+            |name: &&str| args.full || engine == Engine::Gvisor || !name.contains(EXTENDED);
+        let names: Vec<_> = listing
+            .lines()
+            .filter_map(|line| line.strip_suffix(": test"))
+            .filter(is_wanted)
+            .collect();
+        ensure!(!names.is_empty(), "no test is left to run on {}", engine.name());
+        // A nested VM has one CPU, so two of them share the tests.
+        let shares = if engine.is_emulated()? { names.len().min(2) } else { 1 };
+        let commands = (0..shares).map(|share| {
+            let names = names.iter().skip(share).step_by(shares).map(|name| name.to_string());
+            start.iter().cloned().chain(names).collect()
+        });
         eprintln!("End-to-end tests on {}", engine.name());
-        engine.run(machine, "debian,python,node", &command)?;
+        engine.run(machine, "debian,python,node", &commands.collect::<Vec<_>>())?;
     }
     Ok(())
 }
@@ -49,6 +71,8 @@ fn lint(machine: &Machine) -> Result<()> {
         .run()?;
     cmd!(sh, "{python}/ruff check").run()?;
     cmd!(sh, "{python}/ruff format --check").run()?;
+    tools::node(machine)?;
+    cmd!(sh, "e2e/clients/node_modules/.bin/eslint e2e/clients").run()?;
     // One at a time, since several are named `app`.
     for file in cmd!(sh, "find examples -name *.py").read()?.lines() {
         cmd!(sh, "{python}/mypy --strict {file}").run()?;

@@ -1,3 +1,3 @@
 FROM hearth.internal/python
-COPY probe.py /
+COPY . /
 CMD ["python3", "/probe.py"]

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 hooks = []
+hook_headers = {}
 # What a hook is to answer in place of 200: a status, or "hang".
 faults = {}
 
@@ -30,7 +31,7 @@ def sh(command):
 scope = {
     name: globals()[name] for name in ("os", "socket", "time", "hooks", "faults", "reach", "sh")
 }
-scope["Path"] = Path
+scope |= {"Path": Path, "hook_headers": hook_headers}
 
 
 class Probe(BaseHTTPRequestHandler):
@@ -59,6 +60,7 @@ class Probe(BaseHTTPRequestHandler):
             except Exception as error:
                 return self.answer(500, repr(error))
         hook = self.path.rsplit("/", 1)[1]
+        hook_headers[hook] = {name.lower(): value for name, value in self.headers.items()}
         hooks.append([hook, json.loads(body or "null")])
         if '"refuse"' in body:
             return self.answer(418, None)

@@ -18,6 +18,17 @@ async fn ordinary_software_finds_what_it_expects() {
         ("sh('cat /etc/resolv.conf')", json!("nameserver 192.0.0.1")),
         ("sh('echo a >/dev/stdout; bash -c \"cat <(echo b)\"')", json!("a\nb")),
         ("[os.getuid(), os.environ['HOME'], os.umask(0o22)]", json!([0, "/root", 0o22])),
+        ("sh('grep -s NoNewPrivs /proc/self/status')[-1:] != '0'", json!(true)),
+        ("sh('(echo x >/proc/sys/kernel/hostname) 2>/dev/null || echo refused')", json!("refused")),
+        // AWS's libraries tell a real hook from a proxied request by these headers.
+        (
+            "sorted(hook_headers['run'])",
+            json!(["connection", "content-length", "content-type", "host"]),
+        ),
+        (
+            "[hook_headers['run']['host'], 'x-amzn-requestid' in hook_headers['ready']]",
+            json!(["localhost:8080", true]),
+        ),
         ("os.environ['AWS_LAMBDA_MICROVM_IMAGE_NAME']", json!("probe")),
         // Docker's capabilities, but for raw sockets, which gVisor withholds.
         (

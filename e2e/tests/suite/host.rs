@@ -65,7 +65,10 @@ fn a_start_that_cannot_work_names_the_cause_and_the_cure_and_makes_nothing() {
         let _busy = TcpListener::bind(address).unwrap();
         assert_refuses(&mut serve(&data), &["is in use", cure]);
     }
-    assert_refuses(serve(&data).args(["--listen", "0.0.0.0:9400"]), &["loopback"]);
+    assert_refuses(
+        serve(&data).args(["--listen", "0.0.0.0:9400"]),
+        &["needs TLS", "endpoint_domain"],
+    );
     assert_refuses(
         serve(&data).arg("--config").arg(scratch.path().join("typo.toml")),
         &["line 1", "burst_factor"],

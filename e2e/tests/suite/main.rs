@@ -3,8 +3,11 @@
 //! Every test has its own server and its own sealed network. Those in modules named `extended`
 //! run on Firecracker only with `--full`.
 
+mod api;
 mod builds;
+mod clients;
 mod clones;
+mod commands;
 mod endpoint;
 mod guest;
 mod harness;
@@ -12,4 +15,5 @@ mod host;
 mod lifecycle;
 mod main_job;
 mod network;
+mod remote;
 mod suspends;

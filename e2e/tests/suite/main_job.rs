@@ -1,19 +1,13 @@
 //! The main job from end to end, through each of the interfaces that users have.
 
-use std::process::Command;
-
-use hearth_e2e::{setting, source, until};
+use hearth_e2e::{setting, until};
 use serde_json::Value;
 
 use crate::harness::World;
 
 #[test]
 fn boto3_builds_launches_and_wakes_a_microvm() {
-    let world = World::new();
-    let mut python = Command::new(setting("HEARTH_TEST_PYTHON").unwrap());
-    python.env_clear().arg(source("e2e/clients/boto3_main_job.py")).arg(source("examples/counter"));
-    let output = world.configure(&mut python).output().unwrap();
-    assert_eq!(output.stdout, b"done\n", "{}", String::from_utf8_lossy(&output.stderr));
+    World::new().script("boto3_main_job.py", &[]);
 }
 
 #[tokio::test]

@@ -3,11 +3,12 @@
 use std::net::TcpStream;
 
 use hearth_e2e::sh;
+use hearth_protocol::api::RunMicrovm;
 use hearth_protocol::guest::GATEWAY_ADDRESS;
 use serde_json::json;
 
 use crate::harness::internet::{self, HOST, NEIGHBOUR, PORT, PRIVATE, PUBLIC};
-use crate::harness::{SMALL_GUESTS, World, folder};
+use crate::harness::{PROBE, SMALL_GUESTS, World, folder, launch_of};
 
 #[tokio::test]
 async fn a_guest_reaches_the_internet_by_name_and_nothing_nearer() {
@@ -63,4 +64,42 @@ async fn a_build_step_has_the_same_network() {
         output.contains("example.test is open") && output.contains("Connection refused"),
         "{error}"
     );
+}
+
+#[tokio::test]
+async fn a_connector_opens_the_ranges_of_its_subnets_and_no_others() {
+    internet::connect();
+    let subnets =
+        format!("[subnets]\nsubnet-db = ['10.1.0.0/16', '{HOST}/24']\nsubnet-nat = ['0.0.0.0/0']");
+    let world = World::in_this_network(&format!("{SMALL_GUESTS}{subnets}"));
+    world.build_probe(60).await;
+    let create = "import boto3, os, sys
+for name in sys.argv[1:]:
+    vpc = dict(SubnetIds=[f'subnet-{it}' for it in name.split('-')], NetworkProtocol='IPv4', AssociatedComputeResourceTypes=['MicroVm'])
+    boto3.client('lambda-core').create_network_connector(
+        Name=name, OperatorRole='arn:aws:iam::123456789012:role/a', Configuration={'VpcEgressConfiguration': vpc})
+print('done')";
+    let mut python = std::process::Command::new(hearth_e2e::setting("HEARTH_TEST_PYTHON").unwrap());
+    world.run_client(python.args(["-c", create, "db", "db-nat", "unmapped"]));
+
+    let hosts = [&PUBLIC.to_string(), "example.test", PRIVATE[0], PRIVATE[1], NEIGHBOUR, HOST];
+    for (name, reached) in [
+        ("db", &[hosts[2], hosts[4]][..]),
+        ("db-nat", &[hosts[0], hosts[1], hosts[2], hosts[4]]),
+        ("unmapped", &[]),
+    ] {
+        let arn = format!("arn:aws:lambda:us-east-1:{}:network-connector:{name}", world.account());
+        let vm = world
+            .launch(RunMicrovm {
+                egress_network_connectors: Some(vec![arn]),
+                ..launch_of(PROBE, None)
+            })
+            .await;
+        assert_eq!(
+            vm.eval(&format!("[host for host in {hosts:?} if reach(host, {PORT})]")).await,
+            json!(reached),
+            "{name}"
+        );
+        assert_eq!(vm.eval("bool(sh('getent hosts example.test'))").await, !reached.is_empty());
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Its arguments are the number of runs, and the file for the figures as JSON.
 
+mod api;
 mod bare;
 mod ours;
 mod report;
@@ -16,10 +17,13 @@ use self::ours::Ours;
 use self::report::Row;
 
 /// The guest's memory, on both sides.
-const MEMORY_MIB: u32 = 512;
+const MEMORY_MIB: i32 = 512;
 const APP: &str = "examples/counter";
 const LAUNCH_TARGET: f64 = 1.2;
 const WAKE_TARGET: f64 = 0.2;
+/// It stands in for the baseline of the API's calls.
+const CALL_BUDGET: Duration = Duration::from_millis(2);
+const STORED_RECORDS: u32 = 10_000;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -56,11 +60,30 @@ async fn main() -> Result<()> {
     }
 
     let name = |path| format!("{engine}{}: {path}", if is_emulated() { " (emulated)" } else { "" });
-    let rows = [
+    let mut rows = vec![
         Row::new(name("launch"), launches, &restores, Some(LAUNCH_TARGET)),
         Row::new(name("wake, process kept"), wakes, &restores, Some(WAKE_TARGET)),
         Row::new(name("rebuild"), rebuilds, &restores, None),
     ];
+    if !is_emulated() {
+        let (_, microvm) = ours.launch().await?;
+        for (records, label) in [(0, ""), (STORED_RECORDS, ", 10,000 records")] {
+            if records > 0 {
+                ours.store_records(records).await?;
+            }
+            settle().await?;
+            for (call, times) in
+                ["GetMicrovm", "token"].into_iter().zip(ours.time_calls(&microvm).await?)
+            {
+                rows.push(Row::new(
+                    format!("{engine}: {call}{label}"),
+                    times,
+                    &[CALL_BUDGET],
+                    Some(1.0),
+                ));
+            }
+        }
+    }
     report::print(&rows);
     Ok(fs_err::write(file, serde_json::to_vec(&rows)?)?)
 }

@@ -15,8 +15,8 @@ use crate::{APP, MEMORY_MIB};
 const IMAGE: &str = "bench";
 
 pub(crate) struct Ours {
-    server: Server,
-    client: Client,
+    pub(crate) server: Server,
+    pub(crate) client: Client,
     app: TempDir,
 }
 

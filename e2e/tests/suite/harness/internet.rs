@@ -46,12 +46,15 @@ pub(crate) fn connect() -> Outside {
 pub(crate) struct Outside(File);
 
 impl Outside {
+    /// Does `work` as another machine would.
+    pub(crate) fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let moved =
+            || rustix::thread::move_into_link_name_space(self.0.as_fd(), None).map(|()| work());
+        std::thread::scope(|threads| threads.spawn(moved).join().unwrap().unwrap())
+    }
+
     pub(crate) fn reaches_host(&self, port: u16) -> bool {
-        let connect = || {
-            rustix::thread::move_into_link_name_space(self.0.as_fd(), None).unwrap();
-            TcpStream::connect((HOST, port)).is_ok()
-        };
-        std::thread::scope(|threads| threads.spawn(connect).join().unwrap())
+        self.inside(|| TcpStream::connect((HOST, port)).is_ok())
     }
 }
 

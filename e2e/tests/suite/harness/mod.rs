@@ -5,9 +5,10 @@ pub(crate) mod internet;
 
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
+use std::process::Command;
 
 use hearth_client::{App, Client, Error, zip_folder};
-use hearth_e2e::{Server, seal, source};
+use hearth_e2e::{Server, seal, setting, source};
 use hearth_protocol::api::{
     BuildSpec, Hook, Hooks, IdlePolicy, Microvm, MicrovmState, Resources, RunMicrovm, Version,
 };
@@ -44,6 +45,27 @@ impl World {
     pub(crate) async fn restart(&mut self, config: &str) {
         self.server.start_again(config).unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+
+    /// `more` follows [`SMALL_GUESTS`] in the file.
+    pub(crate) async fn reconfigure(&mut self, more: &str) {
+        assert!(self.server.stop(rustix::process::Signal::TERM).unwrap());
+        self.restart(&format!("{SMALL_GUESTS}{more}")).await;
+    }
+
+    /// Runs one of the Python clients.
+    pub(crate) fn script(&self, name: &str, arguments: &[&str]) {
+        let mut python = Command::new(setting("HEARTH_TEST_PYTHON").unwrap());
+        self.run_client(python.arg("-B").arg(source("e2e/clients").join(name)).args(arguments));
+    }
+
+    /// Gives it what `hearth env` printed, and no other setting of AWS's. It must print "done".
+    pub(crate) fn run_client(&self, client: &mut Command) {
+        client
+            .env_clear()
+            .envs(std::env::vars().filter(|(name, _)| name.starts_with("HEARTH_TEST_")));
+        let output = self.configure(client).output().unwrap();
+        assert_eq!(output.stdout, b"done\n", "{}", String::from_utf8_lossy(&output.stderr));
     }
 
     /// With the probe built, and all its hooks on.

@@ -1,0 +1,46 @@
+//! The calls that backends make most, with few records stored and with many.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use hearth_protocol::api::Microvm;
+use hearth_protocol::token::DEFAULT_PORT;
+use sqlx::{Connection, SqliteConnection};
+
+use crate::ours::Ours;
+
+const CALLS: usize = 300;
+
+impl Ours {
+    /// The times of `GetMicrovm`, and of minting a token.
+    pub(crate) async fn time_calls(&self, microvm: &Microvm) -> Result<[Vec<Duration>; 2]> {
+        let [mut gets, mut mints] = [const { Vec::new() }; 2];
+        for _ in 0..CALLS {
+            let started = Instant::now();
+            self.client.microvm(microvm.summary.microvm_id).await?;
+            gets.push(started.elapsed());
+            let started = Instant::now();
+            self.client.app(microvm, DEFAULT_PORT).await?;
+            mints.push(started.elapsed());
+        }
+        Ok([gets, mints])
+    }
+
+    /// Copies an ended microVM's record, since launching that many would take a quarter of an hour.
+    pub(crate) async fn store_records(&self, count: u32) -> Result<()> {
+        let file = self.server.data_dir().join("records.db");
+        let mut database = SqliteConnection::connect(&format!("sqlite:{}", file.display())).await?;
+        let copy = sqlx::query(
+            "WITH RECURSIVE copies(number) AS (SELECT 1 UNION ALL SELECT number + 1 FROM copies WHERE number < $1)
+             INSERT INTO microvms (id, account, image, version, build, epoch, state, reason, endpoint, settings, started_at, terminated_at)
+             SELECT 'microvm-' || lower(hex(randomblob(16))), account, image, version, build, epoch, state, reason, endpoint,
+                settings, started_at - number, terminated_at
+             FROM copies, (SELECT * FROM microvms WHERE terminated_at IS NOT NULL LIMIT 1)",
+        );
+        anyhow::ensure!(
+            copy.bind(count).execute(&mut database).await?.rows_affected() == u64::from(count),
+            "no record was copied"
+        );
+        Ok(())
+    }
+}
