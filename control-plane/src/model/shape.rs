@@ -223,7 +223,7 @@ mod tests {
 
     #[test]
     fn violations_are_reported_together_in_awss_words() {
-        let input = json!({ "name": "bad name!", "baseImageArn": "a", "codeArtifact": {} });
+        let input = json!({ "name": "bad name!", "baseImageArn": "a", "codeArtifact": { "uri": "s3://b/k" } });
         assert_eq!(
             CREATE_IMAGE.check(input.as_object().unwrap()).unwrap_err().message,
             "2 validation errors detected: \
