@@ -23,7 +23,7 @@ use hearth_protocol::host::{Host, Uplink};
 use hearth_protocol::{AccountId, SealKey};
 use object_store::ObjectStore;
 use tokio::net::TcpListener;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::config::{Config, LogLimits, OutsideBucket, RoleMapping};
@@ -48,6 +48,8 @@ pub struct ControlPlane {
     progress: watch::Sender<events::Progress>,
     /// Told when a snapshot may have lost its last use.
     untidy: Notify,
+    /// One for each value of the first byte of a client token's hash.
+    launch_turns: [Mutex<()>; 256],
 }
 
 type Plane = Arc<ControlPlane>;
@@ -65,7 +67,9 @@ impl ControlPlane {
     /// Returns once the store agrees with what the host has.
     pub async fn start(Setup { config, store, blobs, host, seal_key }: Setup) -> Result<Arc<Self>> {
         let (progress, untidy) = (watch::Sender::default(), Notify::new());
-        let plane = Arc::new(Self { config, store, blobs, host, seal_key, progress, untidy });
+        let launch_turns = std::array::from_fn(|_| Mutex::default());
+        let plane =
+            Arc::new(Self { config, store, blobs, host, seal_key, progress, untidy, launch_turns });
         plane.apply_next_events().await?;
         tokio::spawn(Arc::clone(&plane).follow_host());
         tokio::spawn(Arc::clone(&plane).keep_house());

@@ -9,6 +9,7 @@ use hearth_protocol::api::{
 use hearth_protocol::host::{Change, Epoch, LaunchSpec, Order, Placement, Refusal, Role};
 use hearth_protocol::{Endpoint, ImageVersion, MicrovmId, Timestamp};
 use serde::Deserialize;
+use tokio::sync::MutexGuard;
 
 use super::paging::Paging;
 use super::{Plane, logs, network, or_earlier, refuse_if_set};
@@ -54,10 +55,20 @@ impl ControlPlane {
     pub(super) fn new_endpoint(&self) -> Endpoint {
         Endpoint::random(self.config.endpoint_domain.as_deref(), self.config.endpoint_port)
     }
+
+    async fn launch_turn(&self, client_token: &str) -> MutexGuard<'_, ()> {
+        let hash = blake3::hash(client_token.as_bytes());
+        self.launch_turns[usize::from(hash.as_bytes()[0])].lock().await
+    }
 }
 
 /// A repeat gets the first answer again, whatever has become of the microVM.
 pub(crate) async fn run(plane: Plane, caller: Caller, input: RunMicrovm) -> Result<Microvm> {
+    // Repeats take turns, so that none is told of a microVM that the host then refuses.
+    let _turn = match &caller.client_token {
+        Some(it) => Some(plane.launch_turn(&it.token).await),
+        None => None,
+    };
     let earlier = plane.store.earlier_microvm(caller.account, caller.client_token.as_ref());
     let record = or_earlier(launch(&plane, &caller, input).await, earlier).await?;
     Ok(describe(

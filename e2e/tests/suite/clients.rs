@@ -2,7 +2,9 @@
 
 use std::process::{Command, Stdio};
 
+use aws_sdk_lambdamicrovms::config::retry::RetryConfig;
 use aws_sdk_lambdamicrovms::config::{Config, Credentials, Region};
+use aws_sdk_lambdamicrovms::error::ProvideErrorMetadata;
 use aws_sdk_lambdamicrovms::types::{MicrovmState, PortSpecification};
 use hearth_e2e::{setting, source, until};
 
@@ -16,6 +18,15 @@ fn grpc_websockets_sse_and_the_shell_pass_through_the_endpoint() {
 
 mod extended {
     use super::*;
+
+    fn rust_sdk(world: &World) -> aws_sdk_lambdamicrovms::Client {
+        let settings = world.settings();
+        let credentials =
+            Credentials::new(settings.key_id, settings.secret.expose(), None, None, "test");
+        let config = Config::builder().endpoint_url(settings.url).region(Region::new("eu-west-1"));
+        let config = config.credentials_provider(credentials).retry_config(RetryConfig::disabled());
+        aws_sdk_lambdamicrovms::Client::from_conf(config.build())
+    }
 
     #[test]
     fn every_step_recorded_from_aws_is_answered_as_aws_did() {
@@ -42,13 +53,7 @@ mod extended {
             Command::new(setting("HEARTH_TEST_NODE").unwrap()).arg(source("e2e/clients/sdk.js")),
         );
 
-        let settings = world.settings();
-        let credentials =
-            Credentials::new(settings.key_id, settings.secret.expose(), None, None, "test");
-        let config = Config::builder().endpoint_url(settings.url).region(Region::new("eu-west-1"));
-        let aws = aws_sdk_lambdamicrovms::Client::from_conf(
-            config.credentials_provider(credentials).build(),
-        );
+        let aws = rust_sdk(&world);
         let image = aws.list_microvm_images().send().await.unwrap().items.remove(0).image_arn;
         assert!(image.starts_with("arn:aws:lambda:eu-west-1:"), "{image}");
         let id = aws.run_microvm().image_identifier(image).send().await.unwrap().microvm_id;
@@ -71,6 +76,16 @@ mod extended {
                 .into_service_error()
                 .is_validation_exception()
         );
+    }
+
+    #[tokio::test]
+    async fn no_repeat_of_a_refused_launch_is_told_of_a_microvm() {
+        let mut world = World::with_probe().await;
+        world.reconfigure("memory_reserve_mib = 1000000000").await;
+        let launch = rust_sdk(&world).run_microvm().image_identifier("probe").client_token("once");
+        for answer in futures::future::join_all((0..32).map(|_| launch.clone().send())).await {
+            assert_eq!(answer.unwrap_err().code(), Some("InsufficientCapacityException"));
+        }
     }
 
     #[tokio::test]
