@@ -11,7 +11,7 @@ use clap::{Parser, Subcommand};
 use hearth_protocol::host::Change;
 
 use crate::commands::{
-    change, curl, doctor, env, image, logs, ls, run, serve, setup, shell, show, token,
+    change, curl, doctor, env, image, logs, ls, registry, run, serve, setup, shell, show, token,
 };
 
 /// AWS Lambda MicroVMs on your own machines.
@@ -35,6 +35,9 @@ enum Command {
     /// Work with images
     #[command(subcommand)]
     Image(image::Command),
+    /// Work with the logins that builds show to registries
+    #[command(subcommand)]
+    Registry(registry::Command),
     /// Launch a microVM, and print its ID
     Run(run::Args),
     /// List microVMs
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Env(args) => env::run(&args),
         Command::Image(command) => as_client(async |client| image::run(client, command).await),
+        Command::Registry(command) => as_client(async |it| registry::run(it, command).await),
         Command::Run(args) => as_client(async |client| run::run(client, args).await),
         Command::Ls(args) => as_client(async |client| ls::run(client, args).await),
         Command::Curl(args) => as_client(async |client| curl::run(client, args).await),

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 
 use hearth_protocol::api::{
-    AWS_PREFIX, BuildSpec, BuildState, CodeArtifact, CreateImage, Deletion, ErrorKind, Image,
-    StartedBuild, Version, base_image_arn,
+    AWS_PREFIX, BuildImage, BuildOptions, BuildSpec, BuildState, CodeArtifact, Deletion,
+    HEARTH_PREFIX, Image, StartedBuild, Version, base_image_arn,
 };
 use hearth_protocol::signing::SignableBody;
 use hearth_protocol::{ImageName, ImageVersion};
@@ -53,19 +53,18 @@ impl Client {
 
     /// Makes the image, or its next version, and waits for the build.
     pub async fn build_image(&self, name: &ImageName, spec: BuildSpec) -> Result<Version> {
-        self.built(name, self.start_build(name, spec).await?).await
+        self.built(name, self.start_build(name, spec, BuildOptions::default()).await?).await
     }
 
-    pub async fn start_build(&self, name: &ImageName, spec: BuildSpec) -> Result<ImageVersion> {
+    pub async fn start_build(
+        &self,
+        name: &ImageName,
+        spec: BuildSpec,
+        options: BuildOptions,
+    ) -> Result<ImageVersion> {
+        let path = format!("{HEARTH_PREFIX}/microvm-images/{name}/versions");
         let started: StartedBuild =
-            match self.call(Method::PUT, &image_path(name), Some(&spec)).await {
-                Err(error) if error.kind() == Some(ErrorKind::NotFound) => {
-                    let create = CreateImage { name: name.clone(), tags: None, spec };
-                    self.call(Method::POST, &format!("{AWS_PREFIX}/microvm-images"), Some(&create))
-                        .await?
-                }
-                updated => updated?,
-            };
+            self.call(Method::POST, &path, Some(&BuildImage { spec, options })).await?;
         Ok(started.image_version)
     }
 

@@ -3,6 +3,7 @@
 mod endpoint;
 mod error;
 mod images;
+mod logins;
 mod logs;
 mod microvms;
 mod package;
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 pub use endpoint::App;
 pub use error::Error;
 pub use logs::Log;
-pub use package::zip_folder;
+pub use package::{zip_folder, zip_of_tar};
 pub use settings::Settings;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

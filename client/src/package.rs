@@ -1,9 +1,10 @@
-//! Packs a folder as a zip, with its modes, times and symbolic links.
+//! Packs a folder, or a tar archive, as a zip, with its modes, times and symbolic links.
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufWriter};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::io::{self, BufWriter, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
 
 use time::{OffsetDateTime, PrimitiveDateTime};
 use walkdir::WalkDir;
@@ -15,32 +16,99 @@ use zip::{CompressionMethod, ZipWriter};
 pub fn zip_folder(dir: &Path, includes: impl Fn(&Path, bool) -> bool) -> io::Result<File> {
     let relative = |path: &Path| path.strip_prefix(dir).unwrap_or(path).to_owned();
     let entries = WalkDir::new(dir).min_depth(1).sort_by_file_name().into_iter();
-    let mut zip = ZipWriter::new(BufWriter::new(tempfile::tempfile()?));
+    let mut zip = Package::new()?;
     for entry in entries.filter_entry(|it| includes(&relative(it.path()), it.file_type().is_dir()))
     {
         let entry = entry?;
-        let (name, metadata) = (text(&relative(entry.path()))?, entry.metadata()?);
-        let modified = OffsetDateTime::from(metadata.modified()?);
-        let modified = PrimitiveDateTime::new(modified.date(), modified.time());
-        // The zip goes to a server close by, where packing would take longer than sending.
-        let options = SimpleFileOptions::default()
-            .compression_method(CompressionMethod::Stored)
-            .unix_permissions(metadata.permissions().mode())
-            .last_modified_time(modified.try_into().unwrap_or_default())
-            .large_file(metadata.len() >= zip::ZIP64_BYTES_THR);
+        let (name, metadata) = (relative(entry.path()), entry.metadata()?);
+        let mut add = |kind: Kind| zip.add(&name, kind, metadata.mode(), metadata.mtime());
         if metadata.is_dir() {
-            zip.add_directory(name, options)?;
+            add(Kind::Dir)?;
         } else if metadata.is_symlink() {
-            zip.add_symlink(name, text(&fs_err::read_link(entry.path())?)?, options)?;
+            add(Kind::Symlink(&fs_err::read_link(entry.path())?))?;
         } else if metadata.is_file() {
-            zip.start_file(name, options)?;
-            io::copy(&mut fs_err::File::open(entry.path())?, &mut zip)?;
+            add(Kind::File(metadata.len(), &mut fs_err::File::open(entry.path())?))?;
         }
     }
-    Ok(zip.finish()?.into_inner()?)
+    zip.finish()
 }
 
-fn text(path: &Path) -> io::Result<String> {
+/// Returns a file with no name.
+pub fn zip_of_tar(archive: impl Read) -> io::Result<File> {
+    let (mut zip, mut seen) = (Package::new()?, HashSet::new());
+    for entry in tar::Archive::new(archive).entries()? {
+        let mut entry = entry?;
+        let name: PathBuf =
+            entry.path()?.components().filter(|it| *it != Component::CurDir).collect();
+        let (header, target) =
+            (entry.header().clone(), entry.link_name()?.unwrap_or_default().into_owned());
+        let kind = match header.entry_type() {
+            kind if kind.is_pax_global_extensions() => continue,
+            // Some programs write a folder again for each file in it.
+            kind if kind.is_dir() && (name.file_name().is_none() || !seen.insert(name.clone())) => {
+                continue;
+            }
+            kind if kind.is_dir() => Kind::Dir,
+            kind if kind.is_symlink() => Kind::Symlink(&target),
+            kind if kind.is_file() => Kind::File(entry.size(), &mut entry),
+            kind => {
+                return Err(io::Error::other(format!(
+                    "{name:?} is of the type {kind:?}, which a zip cannot hold"
+                )));
+            }
+        };
+        zip.add(&name, kind, header.mode()?, header.mtime()? as i64)?;
+    }
+    zip.finish()
+}
+
+struct Package(ZipWriter<BufWriter<File>>);
+
+enum Kind<'a> {
+    Dir,
+    Symlink(&'a Path),
+    /// With its size.
+    File(u64, &'a mut dyn Read),
+}
+
+impl Package {
+    fn new() -> io::Result<Self> {
+        Ok(Self(ZipWriter::new(BufWriter::new(tempfile::tempfile()?))))
+    }
+
+    fn add(&mut self, name: &Path, kind: Kind, mode: u32, mtime: i64) -> io::Result<()> {
+        let modified = OffsetDateTime::from_unix_timestamp(mtime).ok();
+        let modified =
+            modified.and_then(|it| PrimitiveDateTime::new(it.date(), it.time()).try_into().ok());
+        // The zip goes to a server close by, where packing would take longer than sending.
+        let options = |type_bits: u32| {
+            SimpleFileOptions::default()
+                .compression_method(CompressionMethod::Stored)
+                .external_attributes((type_bits | mode & 0o7777) << 16)
+                .last_modified_time(modified.unwrap_or_default())
+        };
+        match kind {
+            Kind::Dir => self.0.add_directory(text(name)?, options(0o040_000))?,
+            Kind::Symlink(target) => {
+                self.0.add_symlink(text(name)?, text(target)?, options(0o120_000))?
+            }
+            Kind::File(size, content) => {
+                self.0.start_file(
+                    text(name)?,
+                    options(0o100_000).large_file(size >= zip::ZIP64_BYTES_THR),
+                )?;
+                io::copy(content, &mut self.0)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> io::Result<File> {
+        Ok(self.0.finish()?.into_inner()?)
+    }
+}
+
+fn text(path: &Path) -> io::Result<&str> {
     let unfit = || io::Error::other(format!("the name {path:?} is not UTF-8, as a zip needs"));
-    path.to_str().map(String::from).ok_or_else(unfit)
+    path.to_str().ok_or_else(unfit)
 }

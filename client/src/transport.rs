@@ -18,7 +18,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 pub(crate) const NOTHING: Option<&()> = None;
 
 /// Text as one segment of a path, or one value of a query.
-fn escape(text: &str) -> impl std::fmt::Display {
+pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, RESERVED)
 }
 

@@ -93,6 +93,15 @@ CREATE TABLE connectors (
     UNIQUE (account, client_token)
 );
 
+-- What builds show to registries.
+CREATE TABLE logins (
+    account TEXT NOT NULL,
+    registry TEXT NOT NULL,
+    username TEXT NOT NULL,
+    password TEXT NOT NULL,
+    PRIMARY KEY (account, registry)
+);
+
 -- What IAM's clients made. It is only ever read back.
 CREATE TABLE roles (
     account TEXT NOT NULL,

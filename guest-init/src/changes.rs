@@ -10,13 +10,14 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hearth_protocol::guest::{MAX_FRAME, OPAQUE_XATTR, PAX_XATTR_PREFIX};
+use hearth_protocol::guest::{MAX_FRAME, MOUNTS_DIR, OPAQUE_XATTR};
 use rustix::buffer::spare_capacity;
 use tar::{Builder, EntryType, Header, HeaderMode};
 use walkdir::WalkDir;
 
 /// The kernel's limit on one attribute's value, and on the list of their names.
 const XATTR_LIMIT: usize = 64 << 10;
+const PAX_XATTR_PREFIX: &str = "SCHILY.xattr.";
 
 pub(crate) struct Changes {
     /// No path leads here from inside the image.
@@ -39,10 +40,17 @@ impl Changes {
 pub(crate) struct Entered(());
 
 impl Entered {
-    pub(crate) fn archive(self, out: impl Write) -> Result<()> {
+    /// The changes to the `mount` of that name, or to the image if there is no name.
+    pub(crate) fn archive(self, mount: &str, out: impl Write) -> Result<()> {
         let mut archive = Builder::new(BufWriter::with_capacity(MAX_FRAME as usize, out));
         let mut first_links = HashMap::new();
-        for entry in WalkDir::new(".").min_depth(1).sort_by_file_name() {
+        let mount_dir = Path::new(".").join(MOUNTS_DIR).join(mount);
+        let is_wanted = |path: &Path| match mount {
+            "" => path != "./dev",
+            _ => path.starts_with(&mount_dir) || mount_dir.starts_with(path),
+        };
+        let entries = WalkDir::new(".").min_depth(1).sort_by_file_name().into_iter();
+        for entry in entries.filter_entry(|entry| is_wanted(entry.path())) {
             let entry = entry?;
             let path = entry.path().strip_prefix(".")?;
             append(&mut archive, path, &mut first_links)
@@ -59,14 +67,15 @@ fn append(
 ) -> io::Result<()> {
     let metadata = fs::symlink_metadata(path)?;
     let kind = metadata.file_type();
-    let is_whiteout = kind.is_char_device() && metadata.rdev() == 0;
-    if !(kind.is_file() || kind.is_dir() || kind.is_symlink() || kind.is_fifo() || is_whiteout) {
-        // A socket dies with its process, and a layer may hold no device.
+    if kind.is_socket() {
+        // It died with its process.
         return Ok(());
     }
     let mut header = Header::new_gnu();
     header.set_metadata_in_mode(&metadata, HeaderMode::Complete);
     header.set_size(0);
+    header.set_device_major(rustix::fs::major(metadata.rdev()))?;
+    header.set_device_minor(rustix::fs::minor(metadata.rdev()))?;
     if kind.is_symlink() {
         return archive.append_link(&mut header, path, fs::read_link(path)?);
     }

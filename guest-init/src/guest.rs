@@ -4,13 +4,14 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use hearth_protocol::guest::{Freeze, Role, Start, Thaw};
+use hearth_protocol::guest::{Freeze, Furnish, Role, Start, Thaw};
 use tokio::sync::{Notify, SetOnce};
 
-use crate::app::{self, App, Freezer, Shells};
+use crate::app::{self, App, Censor, Freezer, Shells};
 use crate::boot::{Booted, Platform};
 use crate::changes::Changes;
 use crate::identity::IdentityFiles;
+use crate::mounts::CoveredDev;
 
 /// How long connections wait for an app that was snapshotted before it listened.
 const LISTEN_PATIENCE: Duration = Duration::from_secs(10);
@@ -23,13 +24,18 @@ pub(crate) struct Guest {
     identity: IdentityFiles,
     pub(crate) freezer: Freezer,
     pub(crate) shells: Shells,
+    /// These two last until the main process starts.
+    covered_dev: Cell<Option<CoveredDev>>,
+    censor: Cell<Censor>,
     app: SetOnce<App>,
     settled_without_listening: Cell<bool>,
     launched_at: Cell<Instant>,
 }
 
 impl Guest {
-    pub(crate) fn new(Booted { platform, changes, identity, freezer }: Booted) -> Self {
+    pub(crate) fn new(
+        Booted { platform, changes, covered_dev, identity, freezer }: Booted,
+    ) -> Self {
         Self {
             platform,
             changes,
@@ -37,21 +43,29 @@ impl Guest {
             identity,
             freezer,
             shells: Shells::default(),
+            covered_dev: Cell::new(Some(covered_dev)),
+            censor: Cell::default(),
             app: SetOnce::new(),
             settled_without_listening: Cell::new(false),
             launched_at: Cell::new(Instant::now()),
         }
     }
 
+    pub(crate) fn furnish(&self, Furnish { mounts, secrets }: Furnish) -> Result<()> {
+        self.censor.set(Censor::new(&secrets));
+        self.covered_dev.take().context("it is too late for mounts")?.mount(&mounts)
+    }
+
     pub(crate) fn start(&self, Start { process, role }: Start) -> Result<()> {
         ensure!(self.app.get().is_none(), "the main process has been started already");
+        drop(self.covered_dev.take());
         if let Role::App(capabilities) = role {
             self.identity.cover_machine_id()?;
             if let Platform::Firecracker(kernel) = &self.platform {
                 kernel.expose(capabilities)?;
             }
         }
-        let _ = self.app.set(App::start(process, role, &self.freezer)?);
+        let _ = self.app.set(App::start(process, role, self.censor.take(), &self.freezer)?);
         Ok(())
     }
 

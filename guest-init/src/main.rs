@@ -9,6 +9,7 @@ mod changes;
 mod channel;
 mod guest;
 mod identity;
+mod mounts;
 
 use std::rc::Rc;
 

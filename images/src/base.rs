@@ -1,6 +1,5 @@
 //! The built-in bases: one layer each, made from Debian's packages, shared by all data folders.
 
-use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -27,7 +26,7 @@ pub enum Base {
 }
 
 impl Base {
-    const REGISTRY: &str = "hearth.internal/";
+    pub(crate) const REGISTRY: &str = "hearth.internal/";
 
     pub fn reference(self) -> String {
         format!("{}{self}", Self::REGISTRY)
@@ -94,7 +93,7 @@ impl Bases {
             .spawn()
             .context("starting mmdebstrap")?;
         let archive = mmdebstrap.stdout.take().context("mmdebstrap has no output")?;
-        let layer = self.layers.unpack(BufReader::new(archive));
+        let layer = self.layers.unpack(archive);
         let status = mmdebstrap.wait()?;
         let layer = layer?;
         ensure!(status.success(), "mmdebstrap failed ({status}); its own message is above");

@@ -6,6 +6,19 @@ use anyhow::{Result, ensure};
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
+/// With a store's own path before it, this is still within the kernel's limit.
+const MAX_BYTES: usize = 3072;
+const MAX_DEPTH: usize = 256;
+
+pub(crate) fn check_length(path: &Path) -> Result<()> {
+    let start = || path.to_string_lossy().chars().take(80).collect::<String>();
+    ensure!(
+        path.as_os_str().len() <= MAX_BYTES && path.iter().count() <= MAX_DEPTH,
+        "the path {:?}... has more than {MAX_BYTES} bytes or {MAX_DEPTH} levels",
+        start()
+    );
+    Ok(())
+}
 
 /// Drops `.`, `..` and the leading slash by text alone. The root is the empty path, and is its
 /// own parent.
@@ -37,6 +50,7 @@ pub(crate) fn resolve(
             Component::ParentDir => drop(resolved.pop()),
             Component::Normal(name) => {
                 resolved.push(name);
+                check_length(&resolved)?;
                 if let Some(target) = read_link(&resolved)? {
                     links += 1;
                     ensure!(links <= MAX_LINKS, "{path:?} leads through too many symbolic links");

@@ -8,13 +8,12 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
-use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::api::{Hooks, IdlePolicy, MicrovmState, SnapshotSizes};
+use crate::api::{BuildOptions, Hooks, IdlePolicy, Login, MicrovmState, SnapshotSizes};
 use crate::guest::Capabilities;
-use crate::{AccountId, BuildId, Endpoint, MicrovmId, Secret, Timestamp};
+use crate::{AccountId, BuildId, Egress, Endpoint, MicrovmId, Secret, Timestamp};
 
 /// AWS's `stateReason` for a fault of the platform.
 pub const INTERNAL_ERROR: &str = "Internal service error.";
@@ -58,18 +57,6 @@ pub struct RoleCredentials {
     pub secret: Secret,
     pub session_token: Secret,
     pub expires_at: Timestamp,
-}
-
-/// Where a guest may connect to. The host and other guests are closed to it in any case.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Egress {
-    pub internet: bool,
-    /// Open even if they are private.
-    pub ranges: Vec<Ipv4Net>,
-}
-
-impl Egress {
-    pub const INTERNET: Self = Self { internet: true, ranges: Vec::new() };
 }
 
 /// Where the output of one microVM or one build goes.
@@ -131,8 +118,10 @@ pub enum Change {
 pub struct BuildOrder {
     pub build: BuildId,
     pub account: AccountId,
-    /// The zip's location in the object store that both sides share.
-    pub artifact: String,
+    pub artifact: Artifact,
+    pub options: BuildOptions,
+    /// The account's, by registry.
+    pub logins: BTreeMap<String, Login>,
     pub baseline_memory_mib: u32,
     pub hooks: Hooks,
     pub capabilities: Capabilities,
@@ -142,6 +131,14 @@ pub struct BuildOrder {
     pub endpoint: Endpoint,
     /// Laid over the Dockerfile's `ENV` for the app.
     pub environment: BTreeMap<String, Secret>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Artifact {
+    /// Its location in the object store that both sides share.
+    Zip(String),
+    /// A ready-made image's reference.
+    InRegistry(String),
 }
 
 /// What stays true of a microVM for all its life.

@@ -8,6 +8,7 @@
 //! | [`token`] | the control plane, which mints them, and the proxy, which checks them |
 
 pub mod api;
+mod egress;
 pub mod guest;
 pub mod host;
 mod id;
@@ -18,7 +19,8 @@ pub mod signing;
 mod timestamp;
 pub mod token;
 
+pub use egress::{Egress, Reach};
 pub use id::{AccountId, BuildId, Endpoint, ImageName, ImageVersion, InvalidId, MicrovmId};
 pub use seal::{SealError, SealKey, Sealed};
-pub use secret::Secret;
+pub use secret::{Secret, SecretBytes};
 pub use timestamp::Timestamp;

@@ -1,13 +1,13 @@
 //! The agent: wires one host's parts together, and takes the control plane's orders.
 
-use std::fs::File;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use hearth_protocol::host::{Event, Host, Order, Refusal, Sequence, Uplink};
+use hearth_images::{Artifact, Limits, Routes};
+use hearth_protocol::host::{self, Event, Host, Order, Refusal, Sequence, Uplink};
 use hearth_protocol::{BuildId, SealKey};
 use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
 use tokio::net::TcpListener;
@@ -53,6 +53,8 @@ pub(crate) struct Services {
     pub(crate) seal_key: SealKey,
     pub(crate) uplink: SetOnce<Arc<dyn Uplink>>,
     pub(crate) build_turns: Semaphore,
+    pub(crate) build_limits: Limits,
+    pub(crate) routes: Routes,
     /// Each of these winds up by itself once `stopping` is cancelled.
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
@@ -89,6 +91,8 @@ impl Agent {
                 seal_key,
                 uplink: SetOnce::new(),
                 build_turns: Semaphore::new(cpus.max(2)),
+                build_limits: config.build_limits,
+                routes: config.routes,
                 tasks: TaskTracker::new(),
                 stopping: CancellationToken::new(),
             };
@@ -149,15 +153,21 @@ impl Agent {
     }
 
     /// Once it is open, a new upload under the same key no longer matters to the build.
-    async fn open_artifact(&self, location: &str) -> Result<File> {
+    async fn open_artifact(&self, artifact: &host::Artifact) -> Result<Artifact> {
+        let location = match artifact {
+            host::Artifact::InRegistry(reference) => {
+                return Ok(Artifact::InRegistry(reference.clone()));
+            }
+            host::Artifact::Zip(location) => location,
+        };
         match self
             .artifacts
-            .get(&location.into())
+            .get(&location.as_str().into())
             .await
             .context("opening the code artifact")?
             .payload
         {
-            GetResultPayload::File(file, _) => Ok(file),
+            GetResultPayload::File(file, _) => Ok(Artifact::Zip(file)),
             GetResultPayload::Stream(_) => bail!("the code artifact is not on this host"),
         }
     }
@@ -172,9 +182,9 @@ impl Host for Agent {
         }
         match order {
             Order::Build(order) => {
-                let zip = self.open_artifact(&order.artifact).await;
-                let zip = zip.map_err(|error| Refusal::Failed(format!("{error:#}")))?;
-                services.tasks.spawn(build::run(Arc::clone(services), order, zip));
+                let artifact = self.open_artifact(&order.artifact).await;
+                let artifact = artifact.map_err(|error| Refusal::Failed(format!("{error:#}")))?;
+                services.tasks.spawn(build::run(Arc::clone(services), order, artifact));
             }
             Order::Discard(build) => {
                 build::discard(services, build)

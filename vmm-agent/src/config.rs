@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 
+use hearth_images::{Limits, Routes};
 use ipnet::Ipv4Net;
 
 use crate::Domain;
@@ -16,4 +17,6 @@ pub struct AgentConfig {
     pub memory_reserve_mib: u64,
     /// Addresses for the links between the host and its guests, two for each. Never routed.
     pub link_range: Ipv4Net,
+    pub build_limits: Limits,
+    pub routes: Routes,
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hearth_protocol::BuildId;
-use hearth_protocol::host::Egress;
+use hearth_protocol::Egress;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
@@ -30,7 +30,7 @@ const SHORTEST_LULL: Duration = Duration::from_millis(30);
 
 pub(crate) struct Pool {
     pub(crate) engine: Box<dyn Engine>,
-    network: Network,
+    pub(crate) network: Network,
     cells: Cells,
     stock: Mutex<Stock>,
     demand: watch::Sender<Demand>,

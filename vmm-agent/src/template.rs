@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
-use hearth_images::{Bases, LayerId, LayerStore};
+use hearth_images::{Bases, Config, LayerId, LayerStore};
 use hearth_protocol::api::Hooks;
 use hearth_protocol::{AccountId, BuildId};
 use parking_lot::RwLock;
@@ -36,6 +36,8 @@ pub(crate) struct Template {
 struct Manifest {
     account: AccountId,
     layers: Vec<LayerId>,
+    /// With the layers, all of the image that the snapshot was made from.
+    config: Config,
     size: Size,
     hooks: Hooks,
 }
@@ -89,10 +91,15 @@ impl Templates {
     }
 
     /// Blocks.
-    pub(crate) fn publish(&self, account: AccountId, template: Arc<Template>) -> Result<()> {
+    pub(crate) fn publish(
+        &self,
+        account: AccountId,
+        config: Config,
+        template: Arc<Template>,
+    ) -> Result<()> {
         let Template { build, machine, hooks, .. } = &*template;
         let layers = machine.layers.iter().map(|layer| layer.id()).collect();
-        let manifest = Manifest { account, layers, size: machine.size, hooks: *hooks };
+        let manifest = Manifest { account, layers, config, size: machine.size, hooks: *hooks };
         durable::write_json(&self.dir_of(*build).join(MANIFEST), &manifest)?;
         durable::sync(&self.dir)?;
         self.known.write().insert(*build, template);
@@ -112,7 +119,7 @@ impl Templates {
     fn adopt(
         &self,
         build: BuildId,
-        Manifest { account, layers, size, hooks }: Manifest,
+        Manifest { account, layers, size, hooks, .. }: Manifest,
     ) -> Result<()> {
         let find = |id| {
             let layer = self.layers_of(account).find(id).or_else(|| self.bases.layers().find(id));

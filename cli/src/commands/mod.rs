@@ -7,6 +7,7 @@ pub(crate) mod env;
 pub(crate) mod image;
 pub(crate) mod logs;
 pub(crate) mod ls;
+pub(crate) mod registry;
 pub(crate) mod run;
 pub(crate) mod serve;
 pub(crate) mod setup;

@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hearth_control_plane::{LogLimits, OutsideBucket, RoleMapping};
+use hearth_images::{Limits, Routes};
 use hearth_protocol::Endpoint;
+use hearth_protocol::api::registry_name;
 use hearth_vmm_agent::{AgentConfig, Domain};
 use ipnet::Ipv4Net;
 use serde::Deserialize;
+use url::Url;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +28,12 @@ struct File {
     log_stream_mib: Option<NonZero<u16>>,
     log_total_mib: Option<NonZero<u32>>,
     log_retention_days: Option<NonZero<u16>>,
+    build_seconds: Option<NonZero<u32>>,
+    build_mib: Option<NonZero<u32>>,
+    build_files: Option<NonZero<u32>>,
+    proxy: Option<String>,
+    no_proxy: Vec<String>,
+    mirrors: BTreeMap<String, String>,
     subnets: BTreeMap<String, Vec<Ipv4Net>>,
     roles: Vec<RoleMapping>,
     buckets: Vec<OutsideBucket>,
@@ -68,6 +77,16 @@ impl File {
             burst_factor: self.burst_factor.unwrap_or(const { NonZero::new(4).unwrap() }),
             memory_reserve_mib: self.memory_reserve_mib.unwrap_or(256),
             link_range: self.link_range.unwrap_or(Ipv4Net::new_assert([198, 19, 0, 0].into(), 16)),
+            build_limits: Limits {
+                time: Duration::from_secs(self.build_seconds.map_or(3600, NonZero::get).into()),
+                bytes: u64::from(self.build_mib.map_or(32 << 10, NonZero::get)) << 20,
+                files: self.build_files.map_or(2_000_000, NonZero::get).into(),
+            },
+            routes: Routes {
+                mirrors: self.mirrors.iter().map(mirror).collect::<Result<_>>()?,
+                proxy: self.proxy.as_deref().map(http_url).transpose().context("proxy")?,
+                no_proxy: self.no_proxy,
+            },
         };
         let logs = LogLimits {
             stream_bytes: u32::from(self.log_stream_mib.map_or(16, NonZero::get))
@@ -87,4 +106,23 @@ impl File {
         };
         Ok(Config { agent, plane })
     }
+}
+
+fn mirror((registry, url): (&String, &String)) -> Result<(String, Url)> {
+    let url = http_url(url).with_context(|| format!("the mirror of {registry}"))?;
+    ensure!(
+        !registry.contains('/'),
+        "a mirror stands in for a whole registry, and {registry} is none"
+    );
+    ensure!(
+        url.username().is_empty() && url.password().is_none(),
+        "the mirror of {registry} has a login in its URL, which would be lent to every account"
+    );
+    Ok((registry_name(registry), url))
+}
+
+/// An error does not quote it, since it may hold a password.
+fn http_url(text: &str) -> Result<Url> {
+    let url = text.parse().ok().filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
+    url.context("it must be a URL that begins with http:// or https://")
 }

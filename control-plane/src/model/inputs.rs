@@ -198,3 +198,18 @@ pub(crate) static MICROVM_LOG: Input = Input(&[A_MICROVM, LOG_POSITION]);
 pub(crate) static BUILD_LOG: Input = Input(&[AN_IMAGE, A_VERSION, LOG_POSITION]);
 pub(crate) static CHANGE_MICROVM: Input =
     Input(&[A_MICROVM, &[required("change", &Enum(&["suspend", "resume", "terminate"]))]]);
+
+static BUILD_OPTIONS: Shape = Structure(&[
+    optional("dockerfile", &Text(Bounds(1, 1024), None)),
+    optional("target", &IDENTIFIER),
+    optional("arguments", &Map(Bounds(0, 1000), &IDENTIFIER, &Text(Bounds(0, 65_536), None))),
+    optional("noCache", &Boolean),
+]);
+/// A violation quotes its value, so secrets and passwords are left to the operations.
+pub(crate) static BUILD_IMAGE: Input =
+    Input(&[AN_IMAGE, BUILD_SPEC, &[optional("options", &BUILD_OPTIONS)]]);
+static REGISTRY: Pattern = Pattern::new("[a-zA-Z0-9.-]+(:[0-9]+)?");
+static A_REGISTRY: &[Member] = &[required("registry", &Text(Bounds(1, 256), Some(&REGISTRY)))];
+pub(crate) static LOGIN: Input = Input(&[A_REGISTRY]);
+pub(crate) static PUT_LOGIN: Input = Input(&[A_REGISTRY, &[required("username", &IDENTIFIER)]]);
+pub(crate) static NOTHING: Input = Input(&[]);

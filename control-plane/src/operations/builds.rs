@@ -1,24 +1,26 @@
 //! Builds: a create or an update records a version, and orders its one build.
 
 use hearth_protocol::api::{
-    Architecture, Build, BuildSpec, CreateImage, Image, ImageState, Page, StartedBuild, Tags,
+    Architecture, Build, BuildImage, BuildOptions, BuildSpec, CreateImage, Image, ImageState, Page,
+    StartedBuild, Tags,
 };
-use hearth_protocol::guest::Capabilities;
-use hearth_protocol::host::{BuildOrder, BuildProgress, Egress, Event, Order};
+use hearth_protocol::host::Event;
 use hearth_protocol::{BuildId, ImageName, ImageVersion, Timestamp};
 use serde::Deserialize;
 
 use super::images::{self, OnImage};
 use super::paging::Paging;
 use super::versions::OnVersion;
-use super::{Plane, logs, network, or_earlier, spec};
+use super::{Plane, logs, network, or_earlier, orders, spec};
 use crate::Caller;
 use crate::error::{Result, invalid, not_found};
-use crate::store::{NewVersion, ObjectName, VersionRecord};
+use crate::store::{NewVersion, VersionRecord};
 
 const NOT_FOR_ARM: &str = "ARM_64 was asked for, and the image is built for this host's X86_64.";
 /// The model knows no other for x86.
 const CHIPSET: (&str, &str) = ("INTEL", "1");
+/// Of all that one build is given.
+const MOST_SECRET_BYTES: usize = 500 << 10;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,8 +39,15 @@ pub(crate) async fn create_image(
     input: CreateImage,
 ) -> Result<StartedBuild> {
     let CreateImage { name, tags, spec } = input;
-    let started =
-        start(&plane, &caller, &name, Some(&tags.clone().unwrap_or_default()), spec).await;
+    let started = start(
+        &plane,
+        &caller,
+        &name,
+        Some(&tags.clone().unwrap_or_default()),
+        spec,
+        BuildOptions::default(),
+    )
+    .await;
     announce(&plane, &caller, started, ImageState::Creating, tags).await
 }
 
@@ -47,10 +56,35 @@ pub(crate) async fn update_image(
     caller: Caller,
     input: OnImage<BuildSpec>,
 ) -> Result<StartedBuild> {
-    let started =
-        start(&plane, &caller, &caller.image_name(&input.image_identifier)?, None, input.rest)
-            .await;
+    let started = start(
+        &plane,
+        &caller,
+        &caller.image_name(&input.image_identifier)?,
+        None,
+        input.rest,
+        BuildOptions::default(),
+    )
+    .await;
     announce(&plane, &caller, started, ImageState::Updating, None).await
+}
+
+/// Hearth's own: a create or an update, whichever applies, with options.
+pub(crate) async fn build_image(
+    plane: Plane,
+    caller: Caller,
+    input: OnImage<BuildImage>,
+) -> Result<StartedBuild> {
+    let (name, BuildImage { spec, options }) =
+        (caller.image_name(&input.image_identifier)?, input.rest);
+    if options.secrets.values().map(|it| it.expose().len()).sum::<usize>() > MOST_SECRET_BYTES {
+        return Err(invalid("A build's secrets may have 500 KiB in all."));
+    }
+    let (tags, state) = match plane.store.image(caller.account, &name).await? {
+        Some(_) => (None, ImageState::Updating),
+        None => (Some(Tags::new()), ImageState::Creating),
+    };
+    let started = start(&plane, &caller, &name, tags.as_ref(), spec, options).await;
+    announce(&plane, &caller, started, state, None).await
 }
 
 pub(crate) async fn get(plane: Plane, caller: Caller, input: OnVersion<Which>) -> Result<Build> {
@@ -83,6 +117,7 @@ async fn start(
     image: &ImageName,
     creating: Option<&Tags>,
     spec: BuildSpec,
+    options: BuildOptions,
 ) -> Result<VersionRecord> {
     let mut spec = spec::complete(caller, spec)?;
     let (connector, egress) =
@@ -108,75 +143,8 @@ async fn start(
             .await?;
     }
 
-    let (bucket, key) = spec::artifact(&spec)?;
-    let order = order(plane, caller, &version, egress);
-    let (is_outside, source) =
-        (plane.config.bucket(account, bucket).is_some(), (bucket.into(), key.into()));
-    let submitted = tokio::spawn(submit(plane.clone(), order, source));
-    // The caller may upload another zip under the same key as soon as it has its answer.
-    if !is_outside {
-        submitted.await.map_err(anyhow::Error::from)??;
-    }
+    orders::place(plane, caller, &version, egress, options).await?;
     Ok(version)
-}
-
-fn order(plane: &Plane, caller: &Caller, version: &VersionRecord, egress: Egress) -> BuildOrder {
-    let spec = &version.spec;
-    let has_all = spec.additional_os_capabilities.as_ref().is_some_and(|it| !it.is_empty());
-    BuildOrder {
-        build: version.build,
-        account: caller.account,
-        artifact: String::new(),
-        baseline_memory_mib: spec::memory_mib(spec).unsigned_abs(),
-        hooks: spec.hooks.unwrap_or_default(),
-        capabilities: if has_all { Capabilities::All } else { Capabilities::Usual },
-        egress,
-        log: version.log.clone(),
-        endpoint: plane.new_endpoint(),
-        environment: spec::environment(caller, spec, &version.image, version.version),
-    }
-}
-
-/// Gives the order its zip. As on AWS, a build that cannot even begin is accepted, and then fails.
-async fn submit(
-    plane: Plane,
-    order: BuildOrder,
-    (bucket, key): (String, String),
-) -> anyhow::Result<()> {
-    let (build, account, uri) = (order.build, order.account, format!("s3://{bucket}/{key}"));
-    let outside = plane.config.bucket(account, &bucket);
-    let zip = match outside {
-        Some(outside) => plane
-            .fetch_outside(outside, &key)
-            .await
-            .map_err(|error| format!("The code artifact {uri} cannot be read: {error:#}")),
-        None => match plane.store.object(ObjectName { account, bucket: &bucket, key: &key }).await {
-            Ok(zip) => zip.ok_or_else(|| {
-                format!(
-                    "The code artifact {uri} does not exist. Upload it to this server's S3 first."
-                )
-            }),
-            Err(error) => Err(crate::error::Error::from(error).message),
-        },
-    };
-    let submitted = match &zip {
-        Ok(zip) => plane
-            .host
-            .submit(Order::Build(BuildOrder { artifact: zip.blob.clone(), ..order }))
-            .await
-            .map_err(|it| it.to_string()),
-        Err(reason) => Err(reason.clone()),
-    };
-    if let Err(reason) = submitted {
-        plane
-            .record(Event::Build {
-                build,
-                progress: BuildProgress::Failed(reason),
-                at: Timestamp::now(),
-            })
-            .await?;
-    }
-    plane.delete_blobs(zip.ok().filter(|_| outside.is_some())).await
 }
 
 /// The answer is that of the moment when the build was accepted, also for a repeat.

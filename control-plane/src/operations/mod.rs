@@ -3,10 +3,12 @@
 pub(crate) mod builds;
 pub(crate) mod connectors;
 pub(crate) mod images;
+pub(crate) mod logins;
 pub(crate) mod logs;
 pub(crate) mod managed;
 pub(crate) mod microvms;
 mod network;
+mod orders;
 mod paging;
 mod spec;
 pub(crate) mod tags;

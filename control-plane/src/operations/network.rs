@@ -1,7 +1,7 @@
 //! What the connectors that a launch or a build names come to.
 
+use hearth_protocol::Egress;
 use hearth_protocol::api::ManagedConnector::{self, HttpIngress, InternetEgress};
-use hearth_protocol::host::Egress;
 use ipnet::Ipv4Net;
 
 use super::{Plane, connectors};

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hearth_protocol::api::{Architecture, BuildSpec, Hook, Hooks, Resources, base_image_arn};
+use hearth_protocol::api::{
+    Architecture, BuildSpec, Hook, Hooks, REGISTRY_SCHEME, Resources, base_image_arn,
+};
 use hearth_protocol::{ImageName, ImageVersion, Secret};
 use strum::VariantArray;
 
@@ -25,7 +27,7 @@ const RESERVED: [&str; 4] = [
 /// Returns the spec with the defaults filled in that AWS echoes.
 pub(super) fn complete(caller: &Caller, mut spec: BuildSpec) -> Result<BuildSpec> {
     refuse_if_set("kmsKeyIdentifier", spec.kms_key_identifier.as_ref())?;
-    artifact(&spec)?;
+    source(&spec)?;
     if !spec.base_image_arn.contains(":aws:microvm-image:") {
         return Err(invalid(format!(
             "baseImageArn must be a managed image, such as {}",
@@ -64,13 +66,20 @@ pub(super) fn asks_for_arm(spec: &BuildSpec) -> bool {
     spec.cpu_configurations.iter().flatten().any(|cpu| cpu.architecture == Architecture::Arm64)
 }
 
-/// The bucket and the key of the zip.
-pub(super) fn artifact(spec: &BuildSpec) -> Result<(&str, &str)> {
+pub(super) enum Source {
+    Zip { bucket: String, key: String },
+    InRegistry(String),
+}
+
+pub(super) fn source(spec: &BuildSpec) -> Result<Source> {
     let uri = &spec.code_artifact.uri;
+    if let Some(reference) = uri.strip_prefix(REGISTRY_SCHEME) {
+        return Ok(Source::InRegistry(reference.into()));
+    }
     let parts = uri.strip_prefix("s3://").and_then(|rest| rest.split_once('/'));
-    parts.ok_or_else(|| {
-        invalid(format!("codeArtifact.uri must read s3://<bucket>/<key>, not {uri:?}"))
-    })
+    parts.map(|(bucket, key)| Source::Zip { bucket: bucket.into(), key: key.into() }).ok_or_else(
+        || invalid(format!("codeArtifact.uri must read s3://<bucket>/<key>, not {uri:?}")),
+    )
 }
 
 pub(super) fn environment(

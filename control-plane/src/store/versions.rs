@@ -9,6 +9,7 @@ use sqlx::query;
 use super::row::Columns;
 use super::{ClientToken, Earlier, Store};
 
+#[derive(Clone)]
 pub(crate) struct VersionRecord {
     pub(crate) image: ImageName,
     pub(crate) version: ImageVersion,

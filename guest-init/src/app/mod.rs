@@ -1,5 +1,6 @@
 //! The main process and its descendants: their output, their reaping and their end.
 
+mod censor;
 mod freezer;
 mod output;
 mod processes;
@@ -19,6 +20,7 @@ use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, SetOnce};
 
+pub(crate) use self::censor::Censor;
 pub(crate) use self::freezer::Freezer;
 use self::output::Backlog;
 pub(crate) use self::settle::settle;
@@ -33,6 +35,7 @@ pub(crate) struct App {
     process: Process,
     role: Role,
     output: PipeReader,
+    censor: RefCell<Censor>,
     backlog: RefCell<Backlog>,
     /// Told of all new output, and of each child that is reaped.
     stirred: Notify,
@@ -42,13 +45,19 @@ pub(crate) struct App {
 }
 
 impl App {
-    pub(crate) fn start(process: Process, role: Role, freezer: &Freezer) -> Result<Self> {
+    pub(crate) fn start(
+        process: Process,
+        role: Role,
+        censor: Censor,
+        freezer: &Freezer,
+    ) -> Result<Self> {
         let (output, writer) = io::pipe()?;
         Ok(Self {
             main: spawn::spawn(process.clone(), role, Attached::Output(writer.into()), freezer)?,
             process,
             role,
             output,
+            censor: RefCell::new(censor),
             backlog: RefCell::default(),
             stirred: Notify::new(),
             main_code: Cell::default(),
@@ -92,10 +101,11 @@ impl App {
         let mut output = pipe::Receiver::from_owned_fd(self.output.try_clone()?.into())?;
         let mut chunk = Vec::with_capacity(16 << 10);
         while output.read_buf(&mut chunk).await? > 0 {
-            self.backlog.borrow_mut().push(&chunk);
+            self.backlog.borrow_mut().push(&self.censor.borrow_mut().pass(&chunk));
             self.stirred.notify_waiters();
             chunk.clear();
         }
+        self.backlog.borrow_mut().push(&self.censor.take().finish());
         Ok(())
     }
 

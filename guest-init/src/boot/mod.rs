@@ -17,6 +17,7 @@ use self::kernel::Kernel;
 use crate::app::Freezer;
 use crate::changes::Changes;
 use crate::identity::IdentityFiles;
+use crate::mounts::CoveredDev;
 
 pub(crate) enum Platform {
     /// The guest has a kernel of its own, whose clock and entropy are ours to mend after a restore.
@@ -30,6 +31,7 @@ pub(crate) struct Booted {
     pub(crate) freezer: Freezer,
     pub(crate) identity: IdentityFiles,
     pub(crate) changes: Changes,
+    pub(crate) covered_dev: CoveredDev,
 }
 
 pub(crate) fn boot() -> Result<Booted> {
@@ -50,10 +52,10 @@ pub(crate) fn boot() -> Result<Booted> {
         Boot::Gvisor => (Platform::Gvisor, Freezer::signals(), vec![PathBuf::from(IMAGE_DIR)]),
     };
 
-    let (root, changes) = root::assemble(stage, &layers)?;
+    let (root, changes, covered_dev) = root::assemble(stage, &layers)?;
     let identity = IdentityFiles::mount(stage, &root)?;
     root::enter(&root, &platform).context("entering the image")?;
-    Ok(Booted { platform, freezer, identity, changes })
+    Ok(Booted { platform, freezer, identity, changes, covered_dev })
 }
 
 /// Mounts a filesystem on a folder, which is made if it is missing.

@@ -1,7 +1,7 @@
 //! The root filesystem: the image under a writable overlay, with `/proc`, `/sys` and `/dev`.
 
 use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -12,6 +12,7 @@ use rustix::mount::{MountFlags, UnmountFlags};
 use super::{Platform, mount};
 use crate::changes::Changes;
 use crate::identity::ETC_FILES;
+use crate::mounts::CoveredDev;
 
 /// Name, major and minor number.
 const DEVICES: [(&str, u32, u32); 7] = [
@@ -33,12 +34,12 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 
 /// Mounts the root below `stage` from `layers`, bottom first. Returns its path.
-pub(super) fn assemble(stage: &Path, layers: &[PathBuf]) -> Result<(PathBuf, Changes)> {
+pub(super) fn assemble(stage: &Path, layers: &[PathBuf]) -> Result<(PathBuf, Changes, CoveredDev)> {
     let (upper, work) = (Path::new(SCRATCH_DIR).join("upper"), Path::new(SCRATCH_DIR).join("work"));
     make_dir(&upper)?;
     make_dir(&work)?;
 
-    let top = mount_points(stage)?;
+    let top = mount_points(stage, layers)?;
     let lower: Vec<_> =
         [&top].into_iter().chain(layers.iter().rev()).map(|path| path.to_string_lossy()).collect();
     let options = format!(
@@ -53,18 +54,25 @@ pub(super) fn assemble(stage: &Path, layers: &[PathBuf]) -> Result<(PathBuf, Cha
     let inert = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     mount("proc", "proc", &root.join("proc"), inert, "")?;
     mount("sysfs", "sysfs", &root.join("sys"), inert | MountFlags::RDONLY, "")?;
+    let covered_dev = CoveredDev(File::open(root.join("dev"))?.into());
     mount_devices(&root.join("dev"))?;
-    Ok((root, Changes::new(File::open(upper)?)))
+    Ok((root, Changes::new(File::open(upper)?), covered_dev))
 }
 
 /// A layer of all that gets mounted on. Made in the overlay, it would end up in a `RUN`'s changes.
-fn mount_points(stage: &Path) -> Result<PathBuf> {
+fn mount_points(stage: &Path, layers: &[PathBuf]) -> Result<PathBuf> {
     let layer = stage.join("top");
     for folder in ["proc", "sys", "dev", "etc"] {
         make_dir(&layer.join(folder))?;
     }
     for file in ETC_FILES {
         File::create(layer.join("etc").join(file))?;
+    }
+    // The topmost layer sets a folder's owner and mode, so the image's are repeated here.
+    let etc = layers.iter().rev().find_map(|layer| layer.join("etc").symlink_metadata().ok());
+    if let Some(etc) = etc.filter(fs::Metadata::is_dir) {
+        chown(layer.join("etc"), Some(etc.uid()), Some(etc.gid()))?;
+        fs::set_permissions(layer.join("etc"), etc.permissions())?;
     }
     Ok(layer)
 }

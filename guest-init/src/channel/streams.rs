@@ -10,8 +10,8 @@ use bytes::Bytes;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use hearth_protocol::guest::{
-    CHANGES_PATH, Call, Freeze, GUEST_ADDRESS, MAX_FRAME, MAX_MESSAGE, PORT_PREFIX, ReadOutput,
-    Resize, SHELL_PREFIX, Settle, Start, Stream, Tail, Thaw, Wait,
+    CHANGES_PREFIX, Call, Freeze, Furnish, GUEST_ADDRESS, MAX_FRAME, MAX_MESSAGE, PORT_PREFIX,
+    ReadOutput, Resize, SHELL_PREFIX, Settle, Start, Stream, Tail, Thaw, Wait,
 };
 use http::{Request, Response, StatusCode};
 use tokio::io::AsyncReadExt;
@@ -49,7 +49,11 @@ pub(super) async fn serve(
         return shell?.relay(stream, guest.app()?).await;
     }
     let stream = Stream::accepted(accept(true)?, body);
+    if let Some(mount) = path.strip_prefix(CHANGES_PREFIX) {
+        return export_changes(&guest, mount.to_owned(), stream).await;
+    }
     match path {
+        Furnish::PATH => answer(stream, async |call: Furnish| guest.furnish(call)).await,
         Start::PATH => answer(stream, async |call: Start| guest.start(call)).await,
         Settle::PATH => answer(stream, async |Settle| guest.settle().await).await,
         Wait::PATH => answer(stream, async |Wait| Ok(guest.app()?.wait().await)).await,
@@ -60,7 +64,6 @@ pub(super) async fn serve(
         Resize::PATH => answer(stream, async |call: Resize| guest.shells.resize(call)).await,
         Freeze::PATH => answer(stream, async |call: Freeze| guest.freeze(call).await).await,
         Thaw::PATH => answer(stream, async |call: Thaw| guest.thaw(call)).await,
-        CHANGES_PATH => export_changes(&guest, stream).await,
         _ => bail!("{path} is unknown"),
     }
 }
@@ -88,11 +91,11 @@ async fn connect(guest: &Guest, port: u16) -> io::Result<TcpStream> {
     }
 }
 
-async fn export_changes(guest: &Guest, stream: Stream) -> Result<()> {
+async fn export_changes(guest: &Guest, mount: String, stream: Stream) -> Result<()> {
     let mut out = SyncIoBridge::new(stream);
     let changes = guest.changes.enter()?;
     let export = move || {
-        changes.archive(&mut out).inspect_err(|error| eprintln!("{error:#}"))?;
+        changes.archive(&mount, &mut out).inspect_err(|error| eprintln!("{error:#}"))?;
         Ok(out.shutdown()?)
     };
     tokio::task::spawn_blocking(export).await?

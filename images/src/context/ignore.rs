@@ -15,27 +15,27 @@ pub struct Ignore {
 }
 
 impl Ignore {
-    pub const FILE: &str = ".dockerignore";
-
+    /// An error names the line.
     pub fn parse(text: &str) -> Result<Self> {
-        let (mut globs, mut exceptions) = (Vec::new(), Vec::new());
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-            if line.starts_with('#') || line.trim().is_empty() {
-                continue;
-            }
-            let exception = line.trim().strip_prefix('!');
-            let pattern = paths::clean(exception.unwrap_or(line).trim());
-            let at = || format!("{} line {number}", Self::FILE);
-            // Docker lets `**.log` cross folders too.
-            let pattern = pattern.to_string_lossy().replace("**.", "**/*.");
-            globs.push(glob(&pattern).with_context(at)?);
-            exceptions.push(exception.is_some());
-        }
+        let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+        let lines = lines.filter(|(line, _)| !line.starts_with('#') && !line.trim().is_empty());
+        Self::new(lines.map(|(line, number)| rule(line).with_context(|| format!("line {number}"))))
+    }
+
+    pub(crate) fn of_patterns(patterns: &[String]) -> Result<Self> {
+        Self::new(patterns.iter().map(|pattern| rule(pattern)))
+    }
+
+    fn new(rules: impl Iterator<Item = Result<(Glob, bool)>>) -> Result<Self> {
+        let (globs, exceptions): (Vec<_>, _) = rules.collect::<Result<_>>()?;
         Ok(Self { patterns: GlobSet::new(globs)?, exceptions })
     }
 
     /// A pattern that matches a folder covers all below it.
     pub fn excludes(&self, path: &Path) -> bool {
+        if self.patterns.is_empty() {
+            return false;
+        }
         let ancestors = path.ancestors().filter(|it| !it.as_os_str().is_empty());
         let last_match = ancestors.flat_map(|it| self.patterns.matches(it)).max();
         last_match.is_some_and(|index| !self.exceptions[index])
@@ -47,8 +47,17 @@ impl Ignore {
     }
 }
 
+/// A pattern, and whether it is an exception.
+fn rule(line: &str) -> Result<(Glob, bool)> {
+    let exception = line.trim().strip_prefix('!');
+    let pattern = paths::clean(exception.unwrap_or(line).trim());
+    // Docker lets `**.log` cross folders too.
+    let pattern = pattern.to_string_lossy().replace("**.", "**/*.");
+    Ok((glob(&pattern)?, exception.is_some()))
+}
+
 /// A pattern as Docker reads it: `*` stops at a slash, and braces are ordinary letters.
-pub(super) fn glob(pattern: &str) -> Result<Glob> {
+pub(crate) fn glob(pattern: &str) -> Result<Glob> {
     let pattern = pattern.replace('{', r"\{").replace('}', r"\}");
     Ok(GlobBuilder::new(&pattern).literal_separator(true).build()?)
 }
@@ -72,6 +81,6 @@ mod tests {
     #[test]
     fn a_bad_pattern_is_named_by_its_line() {
         let error = Ignore::parse("ok\n[a-").unwrap_err();
-        assert!(format!("{error:#}").starts_with(".dockerignore line 2: "), "{error:#}");
+        assert!(format!("{error:#}").starts_with("line 2: "), "{error:#}");
     }
 }

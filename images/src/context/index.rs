@@ -8,46 +8,43 @@ use anyhow::{Result, ensure};
 use time::PrimitiveDateTime;
 use zip::{System, ZipArchive};
 
-use crate::layer::{MAX_BYTES, MAX_ENTRIES};
-use crate::paths;
+use super::{BuildFiles, Ignore};
+use crate::{IMAGE_INDEXES, Limits, paths};
 
-/// The names that Docker looks for, in its order.
-pub const DOCKERFILES: [&str; 2] = ["Dockerfile", "dockerfile"];
 /// Where macOS puts resource forks.
 const FINDER_LITTER: &str = "__MACOSX";
 /// For a folder that has no entry, and for all from Windows, which has no modes. Docker does alike.
 const DEFAULT_MODE: u32 = 0o755;
-/// The kernel's own limit.
-const MAX_PATH_BYTES: usize = 4096;
 
 /// The root is the empty path.
 pub(super) type Index = BTreeMap<PathBuf, Item>;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Item {
-    pub(crate) kind: Kind,
-    pub(crate) mode: u32,
-    pub(crate) mtime: i64,
+pub(super) struct Item {
+    pub(super) kind: Kind,
+    pub(super) size: u64,
+    pub(super) mode: u32,
+    pub(super) mtime: i64,
 }
 
 /// A file and a link hold the number of their entry in the zip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(super) enum Kind {
     Dir,
     File(usize),
     Symlink(usize),
 }
 
-pub(super) fn read(zip: &ZipArchive<impl Read + Seek>) -> Result<Index> {
-    ensure!(zip.len() <= MAX_ENTRIES, "it holds more than {MAX_ENTRIES} files");
-    let size = zip.decompressed_size().unwrap_or_default();
-    ensure!(size <= MAX_BYTES.into(), "it unpacks to more than {} GiB", MAX_BYTES >> 30);
-
+pub(super) fn read(zip: &ZipArchive<impl Read + Seek>, limits: &Limits) -> Result<Index> {
+    limits.admit(zip.len() as u64, 0)?;
+    let mut bytes = 0_u64;
     let mut items = Index::new();
     for number in 0..zip.len() {
         let entry = zip.by_index_data(number)?;
         let name = entry.name()?.replace('\\', "/");
-        ensure!(name.len() < MAX_PATH_BYTES, "a name is longer than {MAX_PATH_BYTES} bytes");
+        bytes = bytes.saturating_add(entry.size());
+        limits.admit(0, bytes)?;
+        paths::check_length(name.as_ref())?;
         ensure!(!name.split('/').any(|part| part == ".."), "{name:?} leads out of the archive");
         let kind = if name.ends_with('/') {
             Kind::Dir
@@ -60,21 +57,26 @@ pub(super) fn read(zip: &ZipArchive<impl Read + Seek>) -> Result<Index> {
         let mtime = entry.last_modified().and_then(|it| PrimitiveDateTime::try_from(it).ok());
         let item = Item {
             kind,
+            size: entry.size(),
             mode: mode.map_or(DEFAULT_MODE, |mode| mode & 0o7777),
             mtime: mtime.map_or(0, |time| time.assume_utc().unix_timestamp()),
         };
         items.insert(paths::clean(name), item);
     }
     items.retain(|path, _| path.file_name().is_some() && !path.starts_with(FINDER_LITTER));
-    Ok(without_enclosing_folder(items))
+    with_all_parents(without_enclosing_folder(items), limits)
 }
 
 /// Compressing a folder, and not its contents, puts everything one level down.
 fn without_enclosing_folder(items: Index) -> Index {
     let top = items.keys().next().and_then(|path| path.iter().next()).map(PathBuf::from);
+    let says_what_to_build = |path: &Path| {
+        path.as_os_str().eq_ignore_ascii_case(BuildFiles::DOCKERFILE)
+            || IMAGE_INDEXES.iter().any(|name| path == *name)
+    };
     let encloses = |top: &PathBuf| {
-        DOCKERFILES.iter().any(|name| items.contains_key(&top.join(name)))
-            && items.keys().all(|path| path.starts_with(top))
+        items.keys().all(|path| path.starts_with(top))
+            && items.keys().any(|path| path.strip_prefix(top).is_ok_and(says_what_to_build))
     };
     let Some(top) = top.filter(encloses) else { return items };
     items
@@ -83,9 +85,9 @@ fn without_enclosing_folder(items: Index) -> Index {
         .collect()
 }
 
-pub(super) fn add_missing_parents(items: &mut Index) -> Result<()> {
+fn with_all_parents(mut items: Index, limits: &Limits) -> Result<Index> {
     let known: Vec<_> = items.iter().map(|(path, item)| (path.clone(), item.mtime)).collect();
-    let dir = |mtime| Item { kind: Kind::Dir, mode: DEFAULT_MODE, mtime };
+    let dir = |mtime| Item { kind: Kind::Dir, size: 0, mode: DEFAULT_MODE, mtime };
     items.insert(PathBuf::new(), dir(0));
     for (path, mtime) in known {
         for parent in path.ancestors().skip(1).map(Path::to_owned) {
@@ -98,6 +100,22 @@ pub(super) fn add_missing_parents(items: &mut Index) -> Result<()> {
             }
             items.insert(parent, dir(mtime));
         }
+        limits.admit(items.len() as u64, 0)?;
     }
-    Ok(())
+    Ok(items)
+}
+
+/// An excluded folder stays if something in it does.
+pub(super) fn remove_ignored(items: &mut Index, ignore: &Ignore) {
+    let (mut last_kept, mut gone) = (Path::new(""), Vec::new());
+    for path in items.keys().rev() {
+        if last_kept.starts_with(path) || !ignore.excludes(path) {
+            last_kept = path;
+        } else {
+            gone.push(path.clone());
+        }
+    }
+    for path in gone {
+        items.remove(&path);
+    }
 }

@@ -1,93 +1,99 @@
-//! The build context: a zip, read in place. Nothing of it is unpacked but what `COPY` takes.
+//! The build context: a zip, read in place. Nothing of it is unpacked but what a step takes.
 
+mod files;
 mod ignore;
 mod index;
 
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::io::BufReader;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
+use parking_lot::Mutex;
 use zip::ZipArchive;
 
+pub use self::files::BuildFiles;
 pub use self::ignore::Ignore;
-pub use self::index::DOCKERFILES;
-use self::index::Index;
-pub(crate) use self::index::{Item, Kind};
-use crate::{BuildError, paths};
+pub(crate) use self::ignore::glob;
+use self::index::{Index, Item};
+use crate::tree::{Attributes, Content, Entry, Kind, Place, Tree, Zip};
+use crate::{BuildError, Limits};
 
-/// For a Dockerfile, a `.dockerignore` and the target of a link.
-const MAX_TEXT_BYTES: u64 = 1 << 20;
+/// The kernel's own limit.
+const MAX_LINK_BYTES: u64 = 4095;
 
 pub(crate) struct Context {
-    zip: ZipArchive<BufReader<File>>,
+    zip: Zip,
     items: Index,
 }
 
 impl Context {
-    /// Returns the Dockerfile's text too, since `.dockerignore` may hide that file from `COPY`.
-    pub(crate) fn open(zip: File) -> Result<(Self, String), BuildError> {
-        let open = || {
-            let zip = ZipArchive::new(BufReader::new(zip))?;
-            let mut context = Self { items: index::read(&zip)?, zip };
-            let dockerfile = DOCKERFILES.iter().find_map(|it| context.text(it).transpose());
-            let ignore = Ignore::parse(&context.text(Ignore::FILE)?.unwrap_or_default())?;
-            context.items.retain(|path, _| !ignore.excludes(path));
-            index::add_missing_parents(&mut context.items)?;
-            anyhow::Ok((context, dockerfile.transpose()?))
+    pub(crate) fn open(zip: File, limits: &Limits) -> Result<Self> {
+        let zip = ZipArchive::new(BufReader::new(zip))?;
+        Ok(Self { items: index::read(&zip, limits)?, zip: Arc::new(Mutex::new(zip)) })
+    }
+
+    /// Returns the Dockerfile's name and text, and from then on hides what `.dockerignore` says.
+    pub(crate) fn take_dockerfile(
+        &mut self,
+        asked: Option<&str>,
+    ) -> Result<Option<(String, String)>, BuildError> {
+        let names = |dir: &Path| {
+            Ok(self.children(&self.resolve(dir)?)?.into_iter().map(|(name, _)| name).collect())
         };
-        let (context, dockerfile) = open().map_err(BuildError::Archive)?;
-        Ok((context, dockerfile.ok_or(BuildError::NoDockerfile)?))
-    }
-
-    /// The paths that one source of a `COPY` names; it may hold wildcards.
-    pub(crate) fn matches(&self, source: &str) -> Result<Vec<PathBuf>> {
-        let path = paths::clean(source);
-        if !source.contains(['*', '?', '[']) {
-            return Ok(vec![path]);
-        }
-        // To Docker, two stars in a source are no more than one.
-        let pattern = ignore::glob(&path.to_string_lossy().replace("**", "*"))?.compile_matcher();
-        let named = self.items.keys().filter(|path| path.file_name().is_some());
-        Ok(named.filter(|path| pattern.is_match(path)).cloned().collect())
-    }
-
-    /// What `path` leads to, through any links.
-    pub(crate) fn follow(&mut self, path: &Path) -> Result<Option<(PathBuf, Item)>> {
-        let path = paths::resolve(path, |at| match self.items.get(at).copied() {
-            Some(Item { kind: Kind::Symlink(entry), .. }) => self.link_target(entry).map(Some),
-            _ => Ok(None),
-        })?;
-        Ok(self.items.get(&path).map(|&item| (path, item)))
-    }
-
-    /// All that is below a folder, relative to it, parents first.
-    pub(crate) fn below(&self, dir: &Path) -> Vec<(PathBuf, Item)> {
-        let following = self.items.range(dir.to_owned()..).skip(1);
-        following
-            .map_while(|(path, &item)| Some((path.strip_prefix(dir).ok()?.into(), item)))
-            .collect()
-    }
-
-    pub(crate) fn content(&mut self, entry: usize) -> Result<impl Read> {
-        Ok(self.zip.by_index(entry)?)
-    }
-
-    pub(crate) fn link_target(&mut self, entry: usize) -> Result<PathBuf> {
-        Ok(self.read_text(entry)?.into())
-    }
-
-    fn text(&mut self, name: &str) -> Result<Option<String>> {
-        let Some((_, Item { kind: Kind::File(entry), .. })) = self.follow(name.as_ref())? else {
+        let Some(files) = BuildFiles::find(asked, names).map_err(BuildError::Archive)? else {
             return Ok(None);
         };
-        self.read_text(entry).map(Some).with_context(|| format!("reading {name}"))
+        let name = files.dockerfile.display().to_string();
+        let text = self.text(&files.dockerfile).map_err(|cause| BuildError::at(&name, cause))?;
+        if let Some(path) = files.ignore {
+            let ignore = self.text(&path).and_then(|text| Ignore::parse(&text));
+            let ignore = ignore.map_err(|cause| BuildError::at(path.display(), cause))?;
+            index::remove_ignored(&mut self.items, &ignore);
+        }
+        Ok(Some((name, text)))
     }
 
-    fn read_text(&mut self, entry: usize) -> Result<String> {
-        let mut bytes = Vec::new();
-        self.content(entry)?.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_TEXT_BYTES, "it is larger than 1 MiB");
+    fn text(&self, path: &Path) -> Result<String> {
+        let bytes = self.file(path)?.context("it is not a file")?.bytes(1)?;
         String::from_utf8(bytes).context("it is not UTF-8 text")
+    }
+
+    fn describe(&self, item: &Item) -> Result<Entry> {
+        let content =
+            |number| Content { size: item.size, place: Place::Zip(Arc::clone(&self.zip), number) };
+        let kind = match item.kind {
+            index::Kind::Dir => Kind::Dir,
+            index::Kind::File(number) => Kind::File(content(number)),
+            index::Kind::Symlink(number) => {
+                ensure!(item.size <= MAX_LINK_BYTES, "a link's target is {} bytes long", item.size);
+                Kind::Symlink(OsString::from_vec(content(number).bytes(1)?).into())
+            }
+        };
+        Ok(Entry { kind, attributes: Attributes::plain(item.mode, item.mtime) })
+    }
+}
+
+impl Tree for Context {
+    fn entry(&self, path: &Path) -> Result<Option<Entry>> {
+        self.items.get(path).map(|item| self.describe(item)).transpose()
+    }
+
+    fn children(&self, dir: &Path) -> Result<Vec<(OsString, Entry)>> {
+        let (mut children, mut after) = (Vec::new(), dir.as_os_str().to_owned());
+        while let Some((path, item)) =
+            self.items.range::<Path, _>((Excluded(Path::new(&after)), Unbounded)).next()
+            && let Some(name) = path.file_name().filter(|_| path.parent() == Some(dir))
+        {
+            children.push((name.to_owned(), self.describe(item)?));
+            // This sorts after all that is inside the child, and before the next one.
+            path.as_os_str().clone_into(&mut after);
+            after.push("\0");
+        }
+        Ok(children)
     }
 }

@@ -1,210 +1,156 @@
-//! Reads a Dockerfile into steps. What Hearth cannot build is refused here, by name, before any
-//! step runs.
+//! Reads a Dockerfile into stages of steps. What Hearth cannot build is refused here, by name,
+//! before any step runs.
+//!
+//! Variables are not expanded yet, as their values depend on the steps before.
 
+mod flags;
+mod instruction;
+mod lines;
+mod mount;
 mod words;
 
-use anyhow::{Result, bail, ensure};
-use parse_dockerfile::{Command, Flag, Instruction, Source, UnescapedString};
+use std::fmt;
 
-pub(crate) use self::words::Words;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+pub(crate) use self::instruction::{Action, Command, Run, Setting, Source, Transfer};
+use self::lines::{Line, Lines};
+pub(crate) use self::mount::{MountKind, MountSpec};
+pub(crate) use self::words::{Budget, Words};
 use crate::BuildError;
 
 /// Far above any real file.
 const MAX_STEPS: usize = 1000;
+const MAX_STAGES: usize = 128;
 /// How much of an instruction an error quotes.
 const QUOTED_CHARACTERS: usize = 200;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Dockerfile {
     pub(crate) escape: char,
+    /// Those before the first `FROM`.
+    pub(crate) arguments: Vec<Step>,
+    /// Never empty.
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) step_count: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Stage {
+    pub(crate) origin: Origin,
+    pub(crate) base: String,
+    pub(crate) platform: Option<String>,
+    /// In lower case.
+    pub(crate) name: Option<String>,
     pub(crate) steps: Vec<Step>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Step {
     pub(crate) origin: Origin,
     pub(crate) action: Action,
 }
 
-/// Where a step stands in the file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Where a step stands in its file.
+#[derive(Debug, PartialEq)]
 pub(crate) struct Origin {
+    file: String,
     line: usize,
+    pub(crate) number: usize,
     pub(crate) text: String,
 }
 
-impl Origin {
-    pub(crate) fn failed(&self, cause: anyhow::Error) -> BuildError {
-        BuildError::Step { line: self.line, text: self.text.clone(), cause }
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} line {}: {}", self.file, self.line, self.text)
     }
 }
 
-/// Variables in these are not expanded yet, as their values depend on the steps before.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    From(String),
-    Run(Vec<String>),
-    Copy {
-        sources: Vec<String>,
-        destination: String,
-    },
-    Env(String),
-    Workdir(String),
-    User(String),
-    Cmd(Vec<String>),
-    Entrypoint(Vec<String>),
-    /// `EXPOSE` and `LABEL` describe an image and change nothing in it.
-    Describe,
-}
-
-pub(crate) fn parse(text: &str) -> Result<Dockerfile, BuildError> {
-    let text = text.trim_start_matches('\u{feff}');
-    let parsed =
-        parse_dockerfile::parse(text).map_err(|error| BuildError::Dockerfile(error.to_string()))?;
-    if parsed.instructions.len() > MAX_STEPS {
-        return Err(BuildError::Dockerfile(format!("it has more than {MAX_STEPS} instructions")));
-    }
-    let escape = parsed.parser_directives.escape.map_or('\\', |directive| directive.value.value);
-
-    let mut steps = Vec::new();
-    for instruction in &parsed.instructions {
-        let (before, from_here) = text.split_at(start_of(instruction));
-        let first_line = from_here.lines().next().unwrap_or_default().trim_end();
-        let origin = Origin {
-            line: 1 + before.matches('\n').count(),
-            text: first_line.chars().take(QUOTED_CHARACTERS).collect(),
+pub(crate) fn parse(file: &str, text: &str) -> Result<Dockerfile, BuildError> {
+    let mut lines = Lines::new(text);
+    let at = |line| format!("{file} line {line}");
+    let escape = lines.directives().map_err(|cause| BuildError::at(at(lines.number), cause))?;
+    let mut dockerfile =
+        Dockerfile { escape, arguments: Vec::new(), stages: Vec::new(), step_count: 0 };
+    while let Some((line, read)) = lines.next(escape) {
+        let read = read.map_err(|cause| BuildError::at(at(line), cause))?;
+        dockerfile.step_count += 1;
+        let origin = || Origin {
+            file: file.into(),
+            line,
+            number: dockerfile.step_count,
+            text: read.text.chars().take(QUOTED_CHARACTERS).collect(),
         };
-        let action = action(instruction, escape, steps.is_empty());
-        steps.push(Step { action: action.map_err(|cause| origin.failed(cause))?, origin });
+        let (origin, place) = (origin(), origin());
+        dockerfile.add(&read, origin).map_err(|cause| BuildError::at(place, cause))?;
     }
-    Ok(Dockerfile { escape, steps })
-}
-
-fn action(instruction: &Instruction, escape: char, is_first: bool) -> Result<Action> {
-    let text = |argument: &UnescapedString| argument.value.to_string();
-    Ok(match instruction {
-        Instruction::From(from) => {
-            ensure!(is_first, "builds of several stages are not supported");
-            refuse_flags(&from.options)?;
-            Action::From(text(&from.image))
-        }
-        Instruction::Run(run) => {
-            refuse_flags(&run.options)?;
-            ensure!(run.here_docs.is_empty(), "here-documents are not supported");
-            Action::Run(argv(&run.arguments, escape)?)
-        }
-        Instruction::Copy(copy) => {
-            refuse_flags(&copy.options)?;
-            let sources = copy.src.iter().map(|source| match source {
-                Source::Path(path) => Ok(text(path)),
-                _ => bail!("here-documents are not supported"),
-            });
-            Action::Copy { sources: sources.collect::<Result<_>>()?, destination: text(&copy.dest) }
-        }
-        Instruction::Env(env) => Action::Env(text(&env.arguments)),
-        Instruction::Workdir(workdir) => Action::Workdir(text(&workdir.arguments)),
-        Instruction::User(user) => Action::User(text(&user.arguments)),
-        Instruction::Cmd(cmd) => Action::Cmd(argv(&cmd.arguments, escape)?),
-        Instruction::Entrypoint(entry) => Action::Entrypoint(argv(&entry.arguments, escape)?),
-        Instruction::Expose(_) | Instruction::Label(_) | Instruction::Maintainer(_) => {
-            Action::Describe
-        }
-        _ => bail!("this instruction is not supported"),
-    })
-}
-
-fn refuse_flags(flags: &[Flag]) -> Result<()> {
-    match flags.first() {
-        Some(flag) => bail!("--{} is not supported", flag.name.value),
-        None => Ok(()),
+    if dockerfile.stages.is_empty() {
+        return Err(BuildError::at(file, anyhow!("it has no FROM")));
     }
+    Ok(dockerfile)
 }
 
-fn argv(command: &Command, escape: char) -> Result<Vec<String>> {
-    Ok(match command {
-        Command::Exec(words) => words.value.iter().map(|word| word.value.to_string()).collect(),
-        Command::Shell(text) => vec!["/bin/sh".into(), "-c".into(), one_line(text.value, escape)],
-        _ => bail!("this form of command is not supported"),
-    })
+/// Reads an instruction that an `ONBUILD` left in an image.
+pub(crate) fn parse_trigger(text: &str, escape: char) -> Result<Action> {
+    let line = Lines::new(text).next(escape).context("it is empty")?.1?;
+    if let keyword @ ("FROM" | "ONBUILD" | "MAINTAINER") = &*line.keyword() {
+        bail!("{keyword} cannot follow ONBUILD");
+    }
+    Action::read(&line, escape)
 }
 
-/// Joins continued lines, dropping the comments and blank lines among them.
-fn one_line(text: &str, escape: char) -> String {
-    let is_code = |line: &str| !matches!(line.trim_start().chars().next(), None | Some('#'));
-    let lines = text.lines().enumerate().filter(|&(index, line)| index == 0 || is_code(line));
-    lines.map(|(_, line)| line.trim_end().strip_suffix(escape).unwrap_or(line)).collect()
-}
+impl Dockerfile {
+    fn add(&mut self, line: &Line, origin: Origin) -> Result<()> {
+        ensure!(
+            origin.number <= MAX_STEPS,
+            "a Dockerfile may have {MAX_STEPS} instructions at most"
+        );
+        if line.keyword() == "FROM" {
+            return self.begin_stage(line, origin);
+        }
+        let step = Step { action: Action::read(line, self.escape)?, origin };
+        match self.stages.last_mut() {
+            Some(stage) => stage.steps.push(step),
+            None if matches!(step.action, Action::Arg(_)) => self.arguments.push(step),
+            None => bail!("only ARG may come before the first FROM"),
+        }
+        Ok(())
+    }
 
-fn start_of(instruction: &Instruction) -> usize {
-    let keyword = match instruction {
-        Instruction::Add(it) => &it.add,
-        Instruction::Arg(it) => &it.arg,
-        Instruction::Cmd(it) => &it.cmd,
-        Instruction::Copy(it) => &it.copy,
-        Instruction::Entrypoint(it) => &it.entrypoint,
-        Instruction::Env(it) => &it.env,
-        Instruction::Expose(it) => &it.expose,
-        Instruction::From(it) => &it.from,
-        Instruction::Healthcheck(it) => &it.healthcheck,
-        Instruction::Label(it) => &it.label,
-        Instruction::Maintainer(it) => &it.maintainer,
-        Instruction::Onbuild(it) => &it.onbuild,
-        Instruction::Run(it) => &it.run,
-        Instruction::Shell(it) => &it.shell,
-        Instruction::Stopsignal(it) => &it.stopsignal,
-        Instruction::User(it) => &it.user,
-        Instruction::Volume(it) => &it.volume,
-        Instruction::Workdir(it) => &it.workdir,
-        _ => return 0,
-    };
-    keyword.span.start
+    fn begin_stage(&mut self, line: &Line, origin: Origin) -> Result<()> {
+        ensure!(
+            self.stages.len() < MAX_STAGES,
+            "a Dockerfile may have {MAX_STAGES} stages at most"
+        );
+        let (mut flags, rest) = line.arguments()?;
+        let platform = flags.one("platform")?;
+        flags.refuse_the_rest()?;
+        let (base, name) = match rest.split_whitespace().collect::<Vec<_>>()[..] {
+            [base] => (base, None),
+            [base, as_, name] if as_.eq_ignore_ascii_case("as") => {
+                (base, Some(name.to_lowercase()))
+            }
+            _ => bail!("it needs the form FROM IMAGE [AS NAME]"),
+        };
+        if let Some(name) = &name {
+            let is_plain = name.starts_with(|it: char| it.is_ascii_alphabetic())
+                && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+            ensure!(
+                is_plain,
+                "a stage's name begins with a letter, and has no symbol but - _ and ."
+            );
+        }
+        self.stages.push(Stage { origin, base: base.into(), platform, name, steps: Vec::new() });
+        Ok(())
+    }
+
+    /// The last stage of that name among the first `count`.
+    pub(crate) fn stage_named(&self, name: &str, count: usize) -> Option<usize> {
+        let is_it =
+            |stage: &Stage| stage.name.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(name));
+        self.stages[..count].iter().rposition(is_it)
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    const CLEAN: &str = "FROM scratch\nENV A=1 \\\n  B=2\nRUN a \\\n  # why\n\n  && b\nCOPY x y /z/\n\
-                         WORKDIR /w\nUSER app\nEXPOSE 80\nENTRYPOINT [\"e\"]\nCMD c d\n";
-
-    fn actions(text: &str) -> Vec<Action> {
-        parse(text).unwrap().steps.into_iter().map(|step| step.action).collect()
-    }
-
-    #[test]
-    fn continued_lines_are_joined_without_their_comments() {
-        let shell = ["/bin/sh", "-c", "a   && b"].map(String::from).to_vec();
-        assert_eq!(actions(CLEAN)[2], Action::Run(shell));
-    }
-
-    #[test]
-    fn crlf_a_bom_and_lower_case_change_nothing() {
-        let lower = CLEAN.replace("RUN", "run").replace("FROM", "from");
-        for variant in [CLEAN.replace('\n', "\r\n"), format!("\u{feff}{CLEAN}"), lower] {
-            assert_eq!(actions(&variant), actions(CLEAN), "{variant:?}");
-        }
-    }
-
-    #[test]
-    fn what_cannot_be_built_is_refused_by_name_and_line() {
-        for (line, cause) in [
-            ("ADD a b", "this instruction is not supported"),
-            ("COPY --from=x a b", "--from is not supported"),
-            ("FROM scratch", "builds of several stages are not supported"),
-        ] {
-            let error = parse(&format!("FROM scratch\n\n{line}\n")).unwrap_err().to_string();
-            assert!(error.ends_with(&format!("line 3: {line}: {cause}")), "{error}");
-        }
-    }
-
-    proptest! {
-        #[test]
-        fn any_text_is_read_or_refused(text in r#"((RUN|COPY|ENV|CMD) [a é"\[\]<\\#$\r\n-]{0,12}\n){0,4}"#) {
-            if let Ok(dockerfile) = parse(&format!("FROM scratch\n{text}")) {
-                prop_assert_eq!(&dockerfile.steps[0].action, &Action::From("scratch".into()));
-            }
-        }
-    }
-}
+mod tests;

@@ -1,11 +1,15 @@
 //! Layers: immutable trees in overlayfs's form, named by a hash of their content.
 //!
 //! ```text
-//! <store>/<id>/tree/    the files; engines may keep what they derive from them beside it
-//! <store>/<id>/bytes    their total size
-//! <store>/steps/<key>   the ID of the layer that a build step gave
+//! <store>/<id>/tree/         the files; engines may keep what they derive from them beside it
+//! <store>/<id>/bytes         their total size
+//! <store>/<id>/omissions     what was left out of it, if anything
+//! <store>/staging/           layers that are being written
+//! <store>/steps/, memos/     see `cache`
 //! ```
 
+mod cache;
+mod draft;
 mod stack;
 mod unpack;
 mod writer;
@@ -15,17 +19,22 @@ use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::Result;
 use fs_err as fs;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
+pub(crate) use self::cache::Key;
+pub(crate) use self::draft::Draft;
 pub(crate) use self::stack::Stack;
-pub(crate) use self::writer::{Attributes, LayerWriter, MAX_BYTES, MAX_ENTRIES, Node, Times};
+pub(crate) use self::unpack::{Dialect, Unpacking, is_archive};
+pub(crate) use self::writer::{Node, Times};
+use crate::Allowance;
 
 const TREE: &str = "tree";
 const BYTES: &str = "bytes";
-const STEPS: &str = "steps";
+const OMISSIONS: &str = "omissions";
 const STAGING: &str = "staging";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,10 +69,17 @@ impl From<LayerId> for String {
     }
 }
 
+/// Serializes as its ID.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layer {
     id: LayerId,
     dir: PathBuf,
+}
+
+impl Serialize for Layer {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.id.serialize(serializer)
+    }
 }
 
 impl Layer {
@@ -77,36 +93,58 @@ impl Layer {
 
     /// The size of all its files together.
     pub fn bytes(&self) -> u64 {
-        fs::read_to_string(self.dir.join(BYTES))
-            .ok()
-            .and_then(|it| it.parse().ok())
-            .unwrap_or_default()
+        self.note(BYTES).parse().unwrap_or_default()
     }
 
     pub fn tree(&self) -> PathBuf {
         self.dir.join(TREE)
+    }
+
+    /// A line for each thing that it was meant to hold and does not.
+    pub(crate) fn omissions(&self) -> String {
+        self.note(OMISSIONS)
+    }
+
+    pub(crate) fn is_empty(&self) -> io::Result<bool> {
+        Ok(fs::read_dir(self.tree())?.next().is_none())
+    }
+
+    fn note(&self, name: &str) -> String {
+        fs::read_to_string(self.dir.join(name)).unwrap_or_default()
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct LayerStore {
     dir: PathBuf,
+    pub(crate) allowance: Arc<Allowance>,
 }
 
 impl LayerStore {
     pub fn at(dir: PathBuf) -> Self {
-        Self { dir }
+        Self { dir, allowance: Arc::new(Allowance::unlimited()) }
+    }
+
+    /// The same store, for one build.
+    pub fn within(self, allowance: Arc<Allowance>) -> Self {
+        Self { allowance, ..self }
     }
 
     pub fn find(&self, id: LayerId) -> Option<Layer> {
         Some(self.layer(id)).filter(|layer| layer.dir.exists())
     }
 
-    /// Makes a layer of a tar archive, which may be hostile.
+    /// Makes a layer of a tar archive in overlayfs's form, which may be hostile.
     pub fn unpack(&self, archive: impl Read) -> Result<Layer> {
-        let mut writer = LayerWriter::new(self, Times::Count)?;
-        unpack::unpack(archive, &mut writer)?;
-        writer.commit()
+        self.unpack_as(Dialect::Overlay, archive)
+    }
+
+    pub(crate) fn unpack_as(&self, dialect: Dialect, mut archive: impl Read) -> Result<Layer> {
+        let mut draft = Draft::new(self, &[], Times::Count)?;
+        Unpacking { dialect, into: Path::new(""), owner: None }.unpack(&mut archive, &mut draft)?;
+        // A failed sender or a wrong digest shows at the very end, after all that looks whole.
+        io::copy(&mut self.allowance.watch(archive), &mut io::sink())?;
+        draft.commit()
     }
 
     /// Removes the half-written layers of a process that died.
@@ -114,13 +152,9 @@ impl LayerStore {
         fs::remove_dir_all(self.subdir(STAGING)?)
     }
 
-    pub(crate) fn recall(&self, step: blake3::Hash) -> Option<Layer> {
-        let id = fs::read_to_string(self.dir.join(STEPS).join(step.to_string())).ok()?;
-        self.find(id.parse().ok()?)
-    }
-
-    pub(crate) fn remember(&self, step: blake3::Hash, layer: &Layer) -> io::Result<()> {
-        fs::write(self.subdir(STEPS)?.join(step.to_string()), layer.id.to_string())
+    /// It has no name, and is on the store's own disk.
+    pub(crate) fn scratch_file(&self) -> io::Result<std::fs::File> {
+        tempfile::tempfile_in(self.subdir(STAGING)?)
     }
 
     fn layer(&self, id: LayerId) -> Layer {

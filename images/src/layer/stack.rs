@@ -1,71 +1,138 @@
 //! Reads a stack of layers as the guest will see it, without mounting anything.
 
-use std::fs::{self, File, Metadata};
-use std::io::Read;
-use std::os::unix::fs::FileTypeExt;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hearth_protocol::guest::OPAQUE_XATTR;
+use rustix::fs::{lgetxattr, llistxattr};
+use rustix::io::Errno;
 
 use super::Layer;
-use crate::paths;
+use super::unpack::may_keep;
+use crate::tree::{Attributes, Content, Entry, Kind, Place, Tree};
 
-/// Far above any real `/etc/passwd`.
-const MAX_TEXT_BYTES: u64 = 16 << 20;
+/// The host's folders that overlayfs would merge into one, topmost first.
+#[derive(Clone, Default)]
+pub(crate) struct Stack(Vec<PathBuf>);
 
-#[derive(Clone, Copy)]
-pub(crate) struct Stack<'a>(pub(crate) &'a [Layer]);
+/// The topmost thing of some name.
+pub(super) struct Found {
+    pub(super) on_host: PathBuf,
+    pub(super) metadata: Metadata,
+    /// Empty unless it is a folder.
+    pub(super) inside: Stack,
+}
 
-impl Stack<'_> {
-    /// `path` with every link in it followed. The result need not exist.
-    pub(crate) fn resolve(self, path: &Path) -> Result<PathBuf> {
-        paths::resolve(path, |at| {
-            let link = self.find(at).filter(|(_, metadata)| metadata.is_symlink());
-            Ok(link.map(|(on_host, _)| fs::read_link(on_host)).transpose()?)
-        })
+impl Stack {
+    /// `layers` are bottom first.
+    pub(crate) fn of(layers: &[Layer]) -> Self {
+        Self(layers.iter().rev().map(Layer::tree).collect())
     }
 
-    /// What is at a path that has no link among its parents.
-    pub(crate) fn metadata(self, path: &Path) -> Option<Metadata> {
-        self.find(path).map(|(_, metadata)| metadata)
+    pub(super) fn under(mut self, top: PathBuf) -> Self {
+        self.0.insert(0, top);
+        self
     }
 
-    /// A file's text, or none if there is no such file.
-    pub(crate) fn text(self, path: &str) -> Result<String> {
-        let mut bytes = Vec::new();
-        let found = self.find(&self.resolve(path.as_ref())?);
-        if let Some((on_host, _)) = found.filter(|(_, metadata)| metadata.is_file()) {
-            File::open(on_host)?.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
-        }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    /// Walks down one name at a time, keeping the folders that overlayfs would merge.
-    fn find(self, path: &Path) -> Option<(PathBuf, Metadata)> {
-        let mut merged: Vec<_> = self.0.iter().rev().map(Layer::tree).collect();
-        let mut topmost = None;
-        for name in path {
-            topmost = None;
-            for candidate in std::mem::take(&mut merged).into_iter().map(|dir| dir.join(name)) {
-                let Ok(metadata) = fs::symlink_metadata(&candidate) else { continue };
-                let is_dir = metadata.is_dir();
-                let hides_the_rest = !is_dir || is_opaque(&candidate);
-                // The only devices in a layer are whiteouts.
-                if topmost.is_none() && !metadata.file_type().is_char_device() {
-                    topmost = Some((candidate.clone(), metadata));
-                }
-                merged.extend(is_dir.then_some(candidate));
-                if hides_the_rest {
-                    break;
-                }
+    pub(super) fn child(&self, name: &OsStr) -> Result<Option<Found>> {
+        let (mut topmost, mut inside) = (None, Vec::new());
+        for (depth, dir) in self.0.iter().enumerate() {
+            let on_host = dir.join(name);
+            let metadata = match fs::symlink_metadata(&on_host) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                metadata => metadata?,
+            };
+            let is_dir = metadata.is_dir();
+            let is_last = !is_dir || depth + 1 == self.0.len() || is_opaque(&on_host);
+            inside.extend(is_dir.then(|| on_host.clone()));
+            // The only devices in a layer are whiteouts.
+            if topmost.is_none() && !metadata.file_type().is_char_device() {
+                topmost = Some((on_host, metadata));
+            }
+            if is_last {
+                break;
             }
         }
-        topmost
+        Ok(topmost.map(|(on_host, metadata)| Found { on_host, metadata, inside: Self(inside) }))
+    }
+
+    fn descend(&self, dir: &Path) -> Result<Self> {
+        dir.iter().try_fold(self.clone(), |merged, name| {
+            Ok(merged.child(name)?.map(|found| found.inside).unwrap_or_default())
+        })
+    }
+}
+
+impl Tree for Stack {
+    fn entry(&self, path: &Path) -> Result<Option<Entry>> {
+        let Some((parent, name)) = path.parent().zip(path.file_name()) else {
+            return Ok(Some(Entry { kind: Kind::Dir, attributes: Attributes::plain(0o755, 0) }));
+        };
+        self.descend(parent)?.child(name)?.map(Found::entry).transpose()
+    }
+
+    fn children(&self, dir: &Path) -> Result<Vec<(OsString, Entry)>> {
+        let (merged, mut names) = (self.descend(dir)?, BTreeSet::new());
+        for dir in &merged.0 {
+            for entry in fs::read_dir(dir)? {
+                names.insert(entry?.file_name());
+            }
+        }
+        let mut children = Vec::new();
+        for name in names {
+            if let Some(found) = merged.child(&name)? {
+                children.push((name, found.entry()?));
+            }
+        }
+        Ok(children)
+    }
+}
+
+impl Found {
+    pub(super) fn entry(self) -> Result<Entry> {
+        let Self { on_host, metadata, .. } = self;
+        let attributes = Attributes {
+            mode: metadata.mode() & 0o7777,
+            uid: metadata.uid(),
+            gid: metadata.gid(),
+            mtime: metadata.mtime(),
+            xattrs: xattrs(&on_host)?,
+        };
+        let kind = match metadata.file_type() {
+            kind if kind.is_dir() => Kind::Dir,
+            kind if kind.is_symlink() => Kind::Symlink(fs::read_link(on_host)?),
+            kind if kind.is_fifo() => Kind::Fifo,
+            _ => {
+                let inode = (metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino()));
+                Kind::File(Content { size: metadata.len(), place: Place::Layer { on_host, inode } })
+            }
+        };
+        Ok(Entry { kind, attributes })
     }
 }
 
 fn is_opaque(dir: &Path) -> bool {
     let mut value = [0];
-    rustix::fs::lgetxattr(dir, OPAQUE_XATTR, &mut value).is_ok() && value == *b"y"
+    lgetxattr(dir, OPAQUE_XATTR, &mut value).is_ok() && value == *b"y"
+}
+
+fn xattrs(path: &Path) -> Result<Vec<(String, Vec<u8>)>> {
+    /// Asks for the size first.
+    fn whole(get: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
+        let mut bytes = vec![0; get(&mut [])?];
+        if !bytes.is_empty() {
+            get(&mut bytes)?;
+        }
+        Ok(bytes)
+    }
+    let list = whole(|list| llistxattr(path, list))?;
+    let list = String::from_utf8_lossy(&list);
+    let names: BTreeSet<_> = list.split_terminator('\0').filter(|name| may_keep(name)).collect();
+    let read = |name: &str| Ok((name.into(), whole(|value| lgetxattr(path, name, value))?));
+    names.into_iter().map(read).collect()
 }

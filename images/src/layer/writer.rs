@@ -11,33 +11,28 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use hearth_protocol::guest::OPAQUE_XATTR;
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, ResolveFlags, Uid, XattrFlags};
 use rustix::io::Errno;
 use tempfile::TempDir;
 
-use super::{BYTES, Layer, LayerId, LayerStore, STAGING, TREE};
+use super::{BYTES, Layer, LayerId, LayerStore, OMISSIONS, STAGING, TREE};
+use crate::paths;
+use crate::tree::Attributes;
 
-pub(crate) const MAX_BYTES: u64 = 32 << 30;
-pub(crate) const MAX_ENTRIES: usize = 1_000_000;
+const MOST_OMISSIONS: usize = 20;
+const CHUNK_BYTES: usize = 128 << 10;
 
 pub(crate) enum Node<'a> {
     Dir,
-    File(&'a mut dyn Read),
+    /// With its size.
+    File(u64, &'a mut dyn Read),
     Symlink(PathBuf),
     /// Another name for a file that is in this layer already.
     HardLink(PathBuf),
     Fifo,
     /// Hides the path in the layers below.
     Whiteout,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Attributes {
-    pub(crate) mode: u32,
-    pub(crate) uid: u32,
-    pub(crate) gid: u32,
-    pub(crate) mtime: i64,
-    pub(crate) xattrs: Vec<(String, Vec<u8>)>,
 }
 
 /// Whether modification times are part of a layer's identity.
@@ -48,38 +43,70 @@ pub(crate) enum Times {
     DoNotCount,
 }
 
-pub(crate) struct LayerWriter<'a> {
-    store: &'a LayerStore,
+pub(super) struct LayerWriter<'a> {
+    pub(super) store: &'a LayerStore,
     staging: TempDir,
     root: OwnedFd,
     times: Times,
     hash: blake3::Hasher,
-    entries: usize,
     bytes: u64,
+    omissions: Vec<String>,
     /// Adding to a folder changes its time, so these are set last.
     dir_times: Vec<(PathBuf, i64)>,
+    chunk: Vec<u8>,
 }
 
 impl<'a> LayerWriter<'a> {
-    pub(crate) fn new(store: &'a LayerStore, times: Times) -> Result<Self> {
+    pub(super) fn new(store: &'a LayerStore, times: Times) -> Result<Self> {
         let staging = TempDir::new_in(store.subdir(STAGING)?)?;
         let tree = staging.path().join(TREE);
         fs_err::create_dir(&tree)?;
         let root = OwnedFd::from(File::open(tree)?);
         fs::fchmod(&root, Mode::from(0o755))?;
-        let hash = blake3::Hasher::new();
-        Ok(Self { store, staging, root, times, hash, entries: 0, bytes: 0, dir_times: Vec::new() })
+        Ok(Self {
+            store,
+            staging,
+            root,
+            times,
+            hash: blake3::Hasher::new(),
+            bytes: 0,
+            omissions: Vec::new(),
+            dir_times: Vec::new(),
+            chunk: vec![0; CHUNK_BYTES],
+        })
+    }
+
+    pub(super) fn tree(&self) -> PathBuf {
+        self.staging.path().join(TREE)
     }
 
     /// The parent of `path` must have been added. A later entry replaces an earlier one.
-    pub(crate) fn add(&mut self, path: &Path, node: Node, attributes: &Attributes) -> Result<()> {
-        self.entries += 1;
-        ensure!(self.entries <= MAX_ENTRIES, "a layer may hold {MAX_ENTRIES} files at most");
-        self.write(path, node, attributes).with_context(|| format!("writing {path:?}"))
+    pub(super) fn add(&mut self, path: &Path, node: Node, attributes: &Attributes) -> Result<()> {
+        paths::check_length(path)?;
+        let size = if let Node::File(size, _) = node { size } else { 0 };
+        self.store.allowance.spend_on_file(size)?;
+        self.bytes += size;
+        self.write(path, node, attributes).with_context(|| format!("writing /{}", path.display()))
     }
 
-    pub(crate) fn commit(self) -> Result<Layer> {
-        let id = LayerId(self.hash.finalize());
+    /// Has a folder hide those of the same name in the layers below.
+    pub(super) fn make_opaque(&mut self, dir: &Path) -> Result<()> {
+        self.count(dir, "opaque", &[], &Attributes::default());
+        Ok(fs::fsetxattr(self.open_dir(dir)?, OPAQUE_XATTR, b"y", XattrFlags::empty())?)
+    }
+
+    /// Records that something was left out, for every build that uses the layer to say.
+    pub(super) fn omit(&mut self, what: String) {
+        match self.omissions.len() {
+            ..MOST_OMISSIONS => self.omissions.push(what),
+            MOST_OMISSIONS => self.omissions.push("more of the kind".into()),
+            _ => {}
+        }
+    }
+
+    pub(super) fn commit(mut self) -> Result<Layer> {
+        let omissions = self.omissions.join("\n");
+        let id = LayerId(self.hash.update(omissions.as_bytes()).finalize());
         if let Some(existing) = self.store.find(id) {
             return Ok(existing);
         }
@@ -88,6 +115,9 @@ impl<'a> LayerWriter<'a> {
             set_time(&parent, name, *mtime)?;
         }
         fs_err::write(self.staging.path().join(BYTES), self.bytes.to_string())?;
+        if !omissions.is_empty() {
+            fs_err::write(self.staging.path().join(OMISSIONS), omissions)?;
+        }
         // A layer that has its name must be whole, also after a power cut.
         fs::syncfs(&self.root)?;
         let layer = self.store.layer(id);
@@ -102,27 +132,31 @@ impl<'a> LayerWriter<'a> {
 
     fn write(&mut self, path: &Path, node: Node, attributes: &Attributes) -> Result<()> {
         let (parent, name) = self.open_parent(path)?;
-        let is_dir = match fs::unlinkat(&parent, name, AtFlags::empty()) {
-            Err(Errno::ISDIR) if matches!(node, Node::Dir) => true,
-            Err(Errno::ISDIR) => bail!("a folder is in the way"),
-            Ok(()) | Err(Errno::NOENT) => false,
+        let removal = fs::unlinkat(&parent, name, AtFlags::empty());
+        match removal {
+            Err(Errno::ISDIR) if !matches!(node, Node::Dir) => bail!("a folder is in the way"),
+            Ok(()) | Err(Errno::ISDIR | Errno::NOENT) => {}
             Err(error) => return Err(error.into()),
-        };
+        }
         let private = Mode::from(0o700);
         let (mut handle, mut has_mode) = (None, true);
         let (kind, content) = match node {
             Node::Dir => {
-                if !is_dir {
+                if removal != Err(Errno::ISDIR) {
                     fs::mkdirat(&parent, name, private)?;
+                }
+                // What it replaces was hiding all below.
+                if removal.is_ok() {
+                    self.make_opaque(path)?;
                 }
                 self.dir_times.push((path.to_owned(), attributes.mtime));
                 handle = Some(self.open_dir(path)?);
                 ("dir", Vec::new())
             }
-            Node::File(content) => {
+            Node::File(size, content) => {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let mut file = File::from(fs::openat(&parent, name, flags, private)?);
-                let hash = self.copy(content, &mut file)?;
+                let hash = self.copy(size, content, &mut file)?;
                 handle = Some(file.into());
                 ("file", hash.as_bytes().to_vec())
             }
@@ -165,26 +199,21 @@ impl<'a> LayerWriter<'a> {
         set_time(&parent, name, attributes.mtime)
     }
 
-    fn copy(&mut self, from: &mut dyn Read, to: &mut File) -> Result<blake3::Hash> {
+    fn copy(&mut self, size: u64, from: &mut dyn Read, to: &mut File) -> Result<blake3::Hash> {
         let mut hash = blake3::Hasher::new();
-        let mut chunk = [0; 64 << 10];
-        loop {
-            let length = from.read(&mut chunk)?;
-            if length == 0 {
-                return Ok(hash.finalize());
-            }
-            self.bytes += length as u64;
-            ensure!(self.bytes <= MAX_BYTES, "a layer may hold {} GiB at most", MAX_BYTES >> 30);
-            hash.update(&chunk[..length]);
-            to.write_all(&chunk[..length])?;
+        while let length @ 1.. = from.read(&mut self.chunk)? {
+            self.store.allowance.check()?;
+            hash.update(&self.chunk[..length]);
+            to.write_all(&self.chunk[..length])?;
         }
+        ensure!(hash.count() == size, "it has {} bytes in place of {size}", hash.count());
+        Ok(hash.finalize())
     }
 
     /// Adds an entry to the layer's identity.
     fn count(&mut self, path: &Path, kind: &str, content: &[u8], attributes: &Attributes) {
-        let Attributes { mode, uid, gid, mtime, xattrs } = attributes;
-        let mtime = (self.times == Times::Count).then_some(mtime);
-        let entry = (path.as_os_str().as_bytes(), kind, content, mode, uid, gid, mtime, xattrs);
+        let mtime = (self.times == Times::Count).then_some(attributes.mtime);
+        let entry = (path.as_os_str().as_bytes(), kind, content, attributes, mtime);
         self.hash.update(&serde_json::to_vec(&entry).expect("an entry is plain data"));
     }
 

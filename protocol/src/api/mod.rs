@@ -3,6 +3,7 @@
 //! Names and shapes are AWS's. As on AWS, an unset member is written as `null`.
 
 mod arn;
+mod building;
 mod error;
 mod hooks;
 mod image;
@@ -10,6 +11,7 @@ mod logs;
 mod microvm;
 
 pub use arn::*;
+pub use building::*;
 pub use error::{ApiError, ERROR_TYPE_HEADER, ErrorKind};
 pub use hooks::{Hook, HookSettings, HookState, Hooks, ImageHooks, MicrovmHooks};
 pub use image::*;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::User;
+use super::{Furnish, User};
 
 pub trait Call: Serialize + DeserializeOwned {
     const PATH: &'static str;
@@ -23,6 +23,7 @@ macro_rules! calls {
 }
 
 calls! {
+    "/furnish": Furnish -> (),
     "/start": Start -> (),
     "/settle": Settle -> (),
     "/wait": Wait -> ExitCode,

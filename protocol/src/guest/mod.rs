@@ -11,23 +11,24 @@
 //! | [`Call::PATH`] | the call as JSON, then its `Result<Reply, String>` as JSON |
 //! | [`PORT_PREFIX`] and a number | a TCP connection to that port on the guest's loopback |
 //! | [`SHELL_PREFIX`] and a name | the terminal of a new root shell |
-//! | [`CHANGES_PATH`] | a tar archive of what was written over the image, in overlayfs's form |
+//! | [`CHANGES_PREFIX`] | a tar archive of what was written over the image, in overlayfs's form |
+//! | The same and a name | likewise, of what was written to that folder of [`MOUNTS_DIR`] |
 
 mod boot;
 mod calls;
+mod mounts;
 mod stream;
 mod user;
 
 pub use boot::*;
 pub use calls::*;
+pub use mounts::*;
 pub use stream::Stream;
 pub use user::{UnknownUser, User};
 
 pub const PORT_PREFIX: &str = "/ports/";
 pub const SHELL_PREFIX: &str = "/shells/";
-pub const CHANGES_PATH: &str = "/changes";
-/// The PAX key of an extended attribute in that archive is this plus its name.
-pub const PAX_XATTR_PREFIX: &str = "SCHILY.xattr.";
+pub const CHANGES_PREFIX: &str = "/changes/";
 /// The attribute with which overlayfs marks a folder that hides the ones below it.
 pub const OPAQUE_XATTR: &str = "trusted.overlay.opaque";
 

@@ -24,7 +24,7 @@ impl User {
         let unknown = |name: &str, file| UnknownUser { name: name.to_owned(), file };
         let (user, named_group) = spec.split_once(':').unwrap_or((spec, ""));
 
-        let number = user.parse().ok();
+        let number = if matches!(user, "" | "root") { Some(0) } else { user.parse().ok() };
         let account = entries(passwd).find(|it| number.map_or(it.name == user, |uid| it.id == uid));
         let uid = number.or(account.as_ref().map(|it| it.id));
         let uid = uid.ok_or_else(|| unknown(user, "/etc/passwd"))?;

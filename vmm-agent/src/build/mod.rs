@@ -3,19 +3,20 @@
 mod readiness;
 mod runner;
 
-use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hearth_images::{BuildError, Image, Layer};
+use hearth_images::{Allowance, Artifact, BuildError, Downloads, Image, Layer, Site};
 use hearth_protocol::api::{Hook, SnapshotSizes};
 use hearth_protocol::guest::{METADATA_ADDRESS, Role, Start};
 use hearth_protocol::host::{BUILD_INTERRUPTED, BuildOrder, BuildProgress, Event, INTERNAL_ERROR};
 use hearth_protocol::{BuildId, Timestamp};
+use tokio::runtime::Handle;
 
 use self::runner::GuestRunner;
 use crate::agent::Services;
 use crate::blocking::blocking;
+use crate::capacity::Size;
 use crate::engine::Machine;
 use crate::log::Log;
 use crate::template::Template;
@@ -38,14 +39,14 @@ enum Failure {
     Internal(#[from] anyhow::Error),
 }
 
-pub(crate) async fn run(services: Arc<Services>, order: BuildOrder, zip: File) {
+pub(crate) async fn run(services: Arc<Services>, order: BuildOrder, artifact: Artifact) {
     let (build, log) = (order.build, Log::new(&services.journal, order.log.clone()));
     let report =
         |progress| services.journal.record(Event::Build { build, progress, at: Timestamp::now() });
     let in_turn = async {
         let _turn = services.build_turns.acquire().await;
         report(BuildProgress::Began);
-        make_template(&services, order, zip, &log).await
+        make_template(&services, order, artifact, &log).await
     };
     match services.stopping.run_until_cancelled(in_turn).await.unwrap_or(Err(Failure::Interrupted))
     {
@@ -66,30 +67,41 @@ pub(crate) async fn discard(services: &Arc<Services>, build: BuildId) -> Result<
     blocking(move || services.templates.discard(build)).await
 }
 
+/// Runs the Dockerfile, or fetches the ready-made image.
+async fn make_image(
+    services: &Arc<Services>,
+    order: &BuildOrder,
+    artifact: Artifact,
+    size: Size,
+    log: &Log,
+) -> Result<Image, Failure> {
+    let BuildOrder { account, options, logins, egress, .. } = order.clone();
+    let allowance = Arc::new(Allowance::new(services.build_limits, services.stopping.clone()));
+    let reach = services.pool.network.reach(&egress).await?;
+    let downloads = Downloads::new(services.routes.clone(), logins, reach, Arc::clone(&allowance));
+    let store = services.templates.layers_of(account).within(Arc::clone(&allowance));
+    let (log, runtime) = (log.clone(), Handle::current());
+    let runner =
+        GuestRunner { services: Arc::clone(services), size, egress, log, allowance, runtime };
+    let image = services.tasks.spawn_blocking(move || {
+        let site =
+            Site { bases: &runner.services.templates.bases, store, downloads, runner: &runner };
+        hearth_images::build(artifact, &options, &site)
+    });
+    Ok(image.await.map_err(anyhow::Error::from)??)
+}
+
 async fn make_template(
     services: &Arc<Services>,
     order: BuildOrder,
-    zip: File,
+    artifact: Artifact,
     log: &Log,
 ) -> Result<SnapshotSizes, Failure> {
-    let BuildOrder {
-        build,
-        account,
-        baseline_memory_mib,
-        hooks,
-        capabilities,
-        egress,
-        endpoint,
-        environment,
-        ..
-    } = order;
-    let size = services.capacity.size(baseline_memory_mib);
-
-    let runner = GuestRunner::new(Arc::clone(services), size, egress.clone(), log.clone());
-    let (bases, store) = (services.templates.bases.clone(), services.templates.layers_of(account));
-    let image =
-        services.tasks.spawn_blocking(move || hearth_images::build(zip, &bases, &store, &runner));
-    let Image { layers, mut app } = image.await.map_err(anyhow::Error::from)??;
+    let size = services.capacity.size(order.baseline_memory_mib);
+    let Image { layers, config, mut app } =
+        make_image(services, &order, artifact, size, log).await?;
+    let BuildOrder { build, account, hooks, capabilities, egress, endpoint, environment, .. } =
+        order;
     app.env.entry(RELAY_VARIABLE.into()).or_insert_with(|| format!("http://{METADATA_ADDRESS}"));
     app.env.extend(environment.into_iter().map(|(name, value)| (name, value.expose().to_owned())));
     let machine = Machine { layers: layers.into(), size };
@@ -116,7 +128,7 @@ async fn make_template(
             .await?;
     }
     let (shared, published) = (Arc::clone(services), Arc::clone(&template));
-    blocking(move || shared.templates.publish(account, published)).await?;
+    blocking(move || shared.templates.publish(account, config, published)).await?;
     services.pool.expect(&template, &egress);
 
     let (memory, disk) = services.pool.engine.sizes(&template.snapshot);

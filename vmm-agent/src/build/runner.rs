@@ -1,13 +1,11 @@
 //! Runs each `RUN` step in a guest of its own, and takes what it wrote as an archive.
 
-use std::io::BufReader;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
-use hearth_images::{Layer, LayerStore, RunError, Runner};
-use hearth_protocol::guest::{CHANGES_PATH, ExitCode, MAX_FRAME, Process, Role, Start, Wait};
-use hearth_protocol::host::Egress;
+use anyhow::{Context, Result, anyhow};
+use hearth_images::{Allowance, Layer, LayerStore, Outcome, Runner, Step};
+use hearth_protocol::Egress;
+use hearth_protocol::guest::{CHANGES_PREFIX, Role, Start, Wait};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::io::SyncIoBridge;
@@ -17,32 +15,26 @@ use crate::agent::Services;
 use crate::blocking::blocking;
 use crate::capacity::Size;
 use crate::engine::Machine;
+use crate::guest::Channel;
 use crate::log::Log;
 
-const LONGEST_STEP: Duration = Duration::from_secs(3600);
-
 pub(super) struct GuestRunner {
-    services: Arc<Services>,
-    size: Size,
-    egress: Egress,
-    log: Log,
-    runtime: Handle,
+    pub(super) services: Arc<Services>,
+    pub(super) size: Size,
+    pub(super) egress: Egress,
+    pub(super) log: Log,
+    pub(super) allowance: Arc<Allowance>,
+    pub(super) runtime: Handle,
 }
 
 impl GuestRunner {
-    pub(super) fn new(services: Arc<Services>, size: Size, egress: Egress, log: Log) -> Self {
-        Self { services, size, egress, log, runtime: Handle::current() }
-    }
-
-    /// The inner error is the command's own: its exit code and the end of its output.
-    async fn step(
-        &self,
-        machine: Machine,
-        process: Process,
-        store: LayerStore,
-    ) -> Result<Result<Layer, (ExitCode, String)>> {
-        let mut guest = self.services.pool.boot(&machine, &self.egress).await?;
+    async fn step(&self, step: Step, store: &LayerStore) -> Result<Outcome> {
+        let Step { layers, furnish, process, has_network, caches: cache_names } = step;
+        let machine = Machine { layers: layers.into(), size: self.size };
+        let egress = if has_network { &self.egress } else { &Egress::NONE };
+        let mut guest = self.services.pool.boot(&machine, egress).await?;
         let channel = guest.thaw(Some(HOSTNAME.into())).await?;
+        channel.call(furnish).await?;
         channel.call(Start { process, role: Role::BuildStep }).await?;
         let follower = self.log.follow(&channel);
         let code = tokio::select! {
@@ -50,13 +42,24 @@ impl GuestRunner {
             error = guest.cell().console().closed() => return Err(error),
         };
         follower.finish().await;
-        if code != 0 {
-            return Ok(Err((code, readiness::tail(&channel).await)));
+
+        let mut caches = Vec::new();
+        for name in cache_names {
+            caches.push(changes(&channel, &name, store).await?);
         }
-        let changes = SyncIoBridge::new(channel.streams.open(CHANGES_PATH).await?);
-        let unpack = move || store.unpack(BufReader::with_capacity(MAX_FRAME as usize, changes));
-        blocking(unpack).await.context("storing what it wrote").map(Ok)
+        let changes = match code {
+            0 => Ok(changes(&channel, "", store).await?),
+            _ => Err((code, readiness::tail(&channel).await)),
+        };
+        Ok(Outcome { caches, changes })
     }
+}
+
+/// To the `mount` of that name, or to the image if there is no name.
+async fn changes(channel: &Channel, mount: &str, store: &LayerStore) -> Result<Layer> {
+    let stream = channel.streams.open(&format!("{CHANGES_PREFIX}{mount}")).await?;
+    let (archive, store) = (SyncIoBridge::new(stream), store.clone());
+    blocking(move || store.unpack(archive)).await.context("storing what it wrote")
 }
 
 impl Runner for GuestRunner {
@@ -68,20 +71,12 @@ impl Runner for GuestRunner {
         self.log.say(&line);
     }
 
-    fn run(
-        &self,
-        layers: &[Layer],
-        process: Process,
-        store: &LayerStore,
-    ) -> Result<Layer, RunError> {
-        let step =
-            self.step(Machine { layers: layers.into(), size: self.size }, process, store.clone());
+    fn run(&self, step: Step, store: &LayerStore) -> Result<Outcome> {
         let outcome = self.runtime.block_on(async {
-            let step = self.services.stopping.run_until_cancelled(timeout(LONGEST_STEP, step));
-            step.await.context("the server stopped")?.context("it took more than an hour")?
+            let step = timeout(self.allowance.time_left(), self.step(step, store));
+            self.services.stopping.run_until_cancelled(step).await?.ok()
         });
-        outcome
-            .map_err(RunError::Other)?
-            .map_err(|(code, output)| RunError::Exited { code, output })
+        // The allowance knows why it was cut short.
+        outcome.unwrap_or_else(|| self.allowance.check().and(Err(anyhow!("it was cut short"))))
     }
 }

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use anyhow::Result;
 use fs_err as fs;
+use hearth_protocol::Reach;
 use hearth_protocol::guest::{CHANNEL_PORT, GATEWAY_ADDRESS, GUEST_ADDRESS, METADATA_ADDRESS};
-use hearth_protocol::host::Egress;
 use ipnet::Ipv4Net;
 
 use super::slot::{GUEST_LINK, UPLINK};
@@ -14,30 +14,11 @@ use crate::program;
 
 const FORWARDING: &str = "/proc/sys/net/ipv4/ip_forward";
 
-/// What is not the internet: private, shared, loopback, link-local, multicast and reserved ranges,
-/// and the one public address at which a cloud (Azure) serves its hosts' secrets.
-const NOT_THE_INTERNET: [&str; 11] = [
-    "0.0.0.0/8",
-    "10.0.0.0/8",
-    "100.64.0.0/10",
-    "127.0.0.0/8",
-    "168.63.129.16/32",
-    "169.254.0.0/16",
-    "172.16.0.0/12",
-    "192.0.0.0/24",
-    "192.168.0.0/16",
-    "198.18.0.0/15",
-    "224.0.0.0/3",
-];
-
-/// Lets the guest reach what `egress` allows, and what the slot itself serves. The `host`'s
-/// addresses and the `links` to other guests are closed whatever it says.
-pub(super) fn prepare_slot(egress: &Egress, host: &[Ipv4Net], links: Ipv4Net) -> Result<()> {
-    let never = set("never", host.iter().map(|it| it.addr().into()).chain([links]));
-    let opened = set("opened", egress.ranges.iter().copied());
-    let inward = NOT_THE_INTERNET.iter().filter_map(|range| range.parse().ok());
-    let inward = set("inward", inward.chain(host.iter().copied()));
-    let otherwise = if egress.internet { "accept" } else { "goto refuse" };
+/// Lets the guest reach what its policy allows, and what the slot itself serves.
+pub(super) fn prepare_slot(Reach { never, opened, inward, internet }: &Reach) -> Result<()> {
+    let (never, opened, inward) =
+        (set("never", never), set("opened", opened), set("inward", inward));
+    let otherwise = if *internet { "accept" } else { "goto refuse" };
     let from_guest = format!("iifname {GUEST_LINK} ip saddr {GUEST_ADDRESS}");
     let (dns, metadata) = (dns::PORT, metadata::PORT);
     load(&format!(
@@ -120,9 +101,9 @@ fn forbid_transit() -> Result<()> {
     ))
 }
 
-fn set(name: &str, ranges: impl Iterator<Item = Ipv4Net>) -> String {
+fn set(name: &str, ranges: &[Ipv4Net]) -> String {
     let ranges: Vec<_> =
-        Ipv4Net::aggregate(&ranges.collect()).iter().map(Ipv4Net::to_string).collect();
+        Ipv4Net::aggregate(&ranges.to_vec()).iter().map(Ipv4Net::to_string).collect();
     let elements = if ranges.is_empty() {
         String::new()
     } else {

@@ -19,7 +19,7 @@ mod slot;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use hearth_protocol::host::Egress;
+use hearth_protocol::{Egress, Reach};
 use ipnet::Ipv4Net;
 
 pub(crate) use self::metadata::Handler;
@@ -42,6 +42,12 @@ impl Network {
         let network = Self { attachment, range: range.trunc(), next_number: AtomicU32::new(0) };
         on_own_thread(firewall::prepare_host).await.context("preparing the host's network")?;
         Ok(network)
+    }
+
+    /// What `egress` comes to on this host, now.
+    pub(crate) async fn reach(&self, egress: &Egress) -> Result<Reach> {
+        let addresses = on_own_thread(|| links::Links::open()?.addresses()).await?;
+        Ok(egress.on(&addresses, self.range))
     }
 
     pub(crate) async fn new_slot(&self, egress: &Egress) -> Result<Slot> {

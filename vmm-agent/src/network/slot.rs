@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use hearth_protocol::Egress;
 use hearth_protocol::guest::{
     CHANNEL_PORT, GATEWAY_ADDRESS, GUEST_ADDRESS, GUEST_INTERFACE, METADATA_ADDRESS, PREFIX_LENGTH,
 };
-use hearth_protocol::host::Egress;
 use ipnet::Ipv4Net;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -60,7 +60,8 @@ impl Slot {
             if !host.add_veth(&link_name(number), UPLINK, &router)? {
                 return Ok(None);
             }
-            firewall::prepare_slot(&egress, &host.addresses()?, range)?;
+            let reach = egress.on(&host.addresses()?, range);
+            firewall::prepare_slot(&reach)?;
 
             let slot = Links::open()?;
             let host_end = range.addr().to_bits() + 2 * number;
@@ -77,9 +78,7 @@ impl Slot {
             slot.bring_up(GUEST_LINK, METADATA_ADDRESS.into(), None)?;
             let (resolver, metadata) = {
                 let _runtime = runtime.enter();
-                // A guest that can go nowhere must not leak through its questions either.
-                let goes_anywhere = egress.internet || !egress.ranges.is_empty();
-                (goes_anywhere.then(dns::serve).transpose()?, MetadataPort::open()?)
+                (reach.may_look_up_names().then(dns::serve).transpose()?, MetadataPort::open()?)
             };
             if let Some(inner) = &inner {
                 inner.enter()?;

@@ -60,7 +60,7 @@ fn add_module(
     }
     let file = files.get(&format!("{name}.ko.xz")).with_context(|| format!("no module {name}"))?;
     let mut code = Vec::new();
-    lzma_rs::xz_decompress(&mut BufReader::new(fs::File::open(file)?), &mut code)?;
+    liblzma::copy_decode(fs::File::open(file)?, &mut code)?;
 
     let depends = code.split(|&byte| byte == 0).find_map(|text| text.strip_prefix(b"depends="));
     let depends = String::from_utf8_lossy(depends.unwrap_or_default()).replace('-', "_");

@@ -1,21 +1,21 @@
 //! `hearth image build`
 
-use std::fs::File;
-use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use hearth_client::{Client, zip_folder};
-use hearth_images::{DOCKERFILES, Ignore};
+use hearth_client::Client;
 use hearth_protocol::ImageName;
 use hearth_protocol::api::{BuildSpec, Hook, Hooks, Resources};
 
+use super::options::Options;
+use super::source;
 use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     name: ImageName,
-    /// A folder with a Dockerfile, a zip of one, or the s3:// URI of such a zip
+    /// A folder with a Dockerfile, an archive of one, or the s3:// URI of a zip. Or a ready-made
+    /// image: its name and tag in a registry, an OCI layout, or a file from `docker save`
     source: String,
     /// The baseline memory: 512, 1024, 2048, 4096 or 8192 [default: 2048]
     #[arg(long, value_name = "MIB")]
@@ -36,14 +36,14 @@ pub(crate) struct Args {
     /// The ARN of the network connector for the build, and by default for its microVMs
     #[arg(long, value_name = "ARN")]
     egress: Option<String>,
+    #[command(flatten)]
+    options: Options,
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
     let started = Instant::now();
-    let uri = match args.source.starts_with("s3://") {
-        true => args.source,
-        false => client.upload(open(args.source.as_ref())?).await?,
-    };
+    let options = args.options.read(args.source.as_ref())?;
+    let uri = source::artifact(client, &args.source, options.dockerfile.as_deref()).await?;
     let mut hooks = Hooks { port: Some(args.hook_port), ..Hooks::default() };
     for &(hook, timeout) in &args.hooks {
         hooks.enable(hook, timeout);
@@ -56,7 +56,7 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         egress_network_connectors: args.egress.map(|arn| vec![arn]),
         ..client.build_spec(uri)
     };
-    let version = client.start_build(&args.name, spec).await?;
+    let version = client.start_build(&args.name, spec, options).await?;
     let mut log = client.build_log(&args.name, version);
     while let Some(lines) = log.next(true).await? {
         lines.iter().for_each(|line| eprintln!("{}", terminal::inert(&line.text)));
@@ -64,22 +64,6 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
     client.built(&args.name, version).await?;
     eprintln!("Built {} version {version} in {:.2} s", args.name, started.elapsed().as_secs_f32());
     Ok(())
-}
-
-/// The server applies `.dockerignore` in full. Here it only spares the upload of what is surely out.
-fn open(source: &Path) -> Result<File> {
-    if !source.is_dir() {
-        return Ok(fs_err::File::open(source)?.into());
-    }
-    let has_dockerfile = DOCKERFILES.iter().any(|name| source.join(name).exists());
-    anyhow::ensure!(has_dockerfile, "{} has no Dockerfile", source.display());
-    let ignore =
-        Ignore::parse(&std::fs::read_to_string(source.join(Ignore::FILE)).unwrap_or_default())?;
-    let includes = |path: &Path, is_dir: bool| {
-        let is_for_builder = DOCKERFILES.iter().chain([&Ignore::FILE]).any(|&name| path == name);
-        is_for_builder || !ignore.excludes(path) || (is_dir && ignore.has_exceptions())
-    };
-    zip_folder(source, includes).with_context(|| format!("packing {}", source.display()))
 }
 
 fn assignment(text: &str) -> Result<(String, String)> {

@@ -1,6 +1,8 @@
 //! `hearth image`
 
 mod build;
+mod options;
+mod source;
 
 use anyhow::Result;
 use hearth_client::Client;
@@ -13,7 +15,7 @@ use crate::terminal::{self, Format};
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Build an image, or its next version, and snapshot the started app
-    Build(build::Args),
+    Build(Box<build::Args>),
     /// List images
     Ls(Format),
     /// Describe an image and its versions
@@ -34,7 +36,7 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(client: &Client, command: Command) -> Result<()> {
     match command {
-        Command::Build(args) => build::run(client, args).await,
+        Command::Build(args) => build::run(client, *args).await,
         Command::Ls(format) => list(client, format).await,
         Command::Show { name, format } => show(client, &name, format).await,
         Command::Rm { names, image_version } => {

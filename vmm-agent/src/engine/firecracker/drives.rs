@@ -33,12 +33,14 @@ impl Drives {
         Self { dir: dir.to_owned() }
     }
 
-    /// The drives that hold `layers`. If those are too many, the ones above the base share.
+    /// The drives that hold `layers`. If those are too many, some share: not the first, which is
+    /// often large, nor the last, which changes most often.
     pub(super) async fn of(&self, layers: &[Layer]) -> Result<Vec<Drive>> {
         let (base, rest) = layers.split_at(1);
-        let per_drive = rest.len().div_ceil(MOST_DRIVES - 1).max(1);
+        let (middle, top) = rest.split_at(rest.len().saturating_sub(1));
+        let per_drive = middle.len().div_ceil(MOST_DRIVES - 2).max(1);
         let mut drives = Vec::new();
-        for group in [base].into_iter().chain(rest.chunks(per_drive)) {
+        for group in [base].into_iter().chain(middle.chunks(per_drive)).chain(top.chunks(1)) {
             drives.push(match group {
                 [layer] => self.alone(layer.clone()).await?,
                 _ => self.together(group.to_vec()).await?,
