@@ -50,6 +50,9 @@ pub trait Runner: Sync {
     /// Part of each step's cache key, since engines need not give the same result.
     fn engine(&self) -> String;
 
+    /// Whether guests cannot see a layer's extended attributes, and so drop them from what they change.
+    fn hides_attributes(&self) -> bool;
+
     /// Adds a line to the build's log.
     fn say(&self, line: String);
 

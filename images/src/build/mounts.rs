@@ -112,7 +112,11 @@ impl Mounts {
                             gid: access.gid,
                             ..Attributes::new(access.mode)
                         };
-                        let empty = Piece::Folder { at: PathBuf::new(), own, inside: Vec::new() };
+                        let empty = Piece::Folder {
+                            at: PathBuf::new(),
+                            own: Some(own),
+                            inside: Vec::new(),
+                        };
                         destination(&name).fill(&[empty], &[], store)
                     })?,
                 };

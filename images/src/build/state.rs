@@ -37,8 +37,12 @@ impl State {
     }
 
     pub(super) fn push(&mut self, layer: Layer, site: &Site) -> Result<()> {
-        for what in layer.omissions().lines() {
+        let notes = layer.notes();
+        for what in notes.omissions.0 {
             site.runner.say(format!("Not preserved: {what}"));
+        }
+        for what in notes.attributes.0.iter().filter(|_| site.runner.hides_attributes()) {
+            site.runner.say(format!("Not preserved in guests on {}: {what}", site.runner.engine()));
         }
         self.lineage = Key::of("layer", (self.lineage, &layer));
         if !layer.is_empty()? {

@@ -66,8 +66,11 @@ impl Destination {
             }
             Piece::Folder { at, own, inside } => {
                 let path = draft.view().resolve(&self.path.join(at))?;
-                if draft.view().entry(&path)?.is_none() {
-                    draft.add(&path, Node::Dir, &self.change(own, true))?;
+                match own {
+                    Some(own) if draft.view().entry(&path)?.is_none() => {
+                        draft.add(&path, Node::Dir, &self.change(own, true))?;
+                    }
+                    _ => drop(draft.make_dirs(&path)?),
                 }
                 inside.iter().try_for_each(|(relative, entry)| {
                     self.add(&path.join(relative), entry, &mut links, draft)

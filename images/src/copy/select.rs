@@ -18,10 +18,10 @@ pub(crate) enum Piece {
         name: OsString,
         entry: Entry,
     },
-    /// `at` is relative to the destination. A folder that is there already keeps its attributes.
+    /// `at` is relative to the destination. The folder gets `own` only if it is not there yet.
     Folder {
         at: PathBuf,
-        own: Attributes,
+        own: Option<Attributes>,
         inside: Vec<(PathBuf, Entry)>,
     },
     Archive {
@@ -45,6 +45,10 @@ impl Selector<'_> {
         for path in self.expand(&paths::clean(source), false)? {
             match self.exactly(&path)? {
                 Piece::File { name, .. } if self.excludes.excludes(name.as_ref()) => {}
+                // Only what is in a folder is copied, and nothing of the folder itself.
+                Piece::Folder { at, inside, .. } => {
+                    pieces.push(Piece::Folder { at, own: None, inside })
+                }
                 piece => pieces.push(piece),
             }
         }
@@ -58,7 +62,7 @@ impl Selector<'_> {
         }
         let mut inside = Vec::new();
         self.walk(&path, Path::new(""), &mut inside)?;
-        Ok(Piece::Folder { at: PathBuf::new(), own: entry.attributes, inside })
+        Ok(Piece::Folder { at: PathBuf::new(), own: Some(entry.attributes), inside })
     }
 
     /// For `--parents`: each match keeps the part of its path that follows any `/./`.
@@ -99,11 +103,11 @@ impl Selector<'_> {
                 self.tree.follow(&base.join(at))?.with_context(|| self.missing(at))?;
             pieces.push(Piece::Folder {
                 at: at.into(),
-                own: parent.attributes,
+                own: Some(parent.attributes),
                 inside: Vec::new(),
             });
         }
-        pieces.push(Piece::Folder { at: PathBuf::new(), own: Attributes::plain(0o755, 0), inside });
+        pieces.push(Piece::Folder { at: PathBuf::new(), own: None, inside });
         Ok(())
     }
 

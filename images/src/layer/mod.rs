@@ -2,14 +2,14 @@
 //!
 //! ```text
 //! <store>/<id>/tree/         the files; engines may keep what they derive from them beside it
-//! <store>/<id>/bytes         their total size
-//! <store>/<id>/omissions     what was left out of it, if anything
+//! <store>/<id>/notes.json    see `notes`
 //! <store>/staging/           layers that are being written
 //! <store>/steps/, memos/     see `cache`
 //! ```
 
 mod cache;
 mod draft;
+mod notes;
 mod stack;
 mod unpack;
 mod writer;
@@ -27,14 +27,13 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub(crate) use self::cache::Key;
 pub(crate) use self::draft::Draft;
+use self::notes::Notes;
 pub(crate) use self::stack::Stack;
 pub(crate) use self::unpack::{Dialect, Unpacking, is_archive};
 pub(crate) use self::writer::{Node, Times};
 use crate::Allowance;
 
 const TREE: &str = "tree";
-const BYTES: &str = "bytes";
-const OMISSIONS: &str = "omissions";
 const STAGING: &str = "staging";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -93,24 +92,20 @@ impl Layer {
 
     /// The size of all its files together.
     pub fn bytes(&self) -> u64 {
-        self.note(BYTES).parse().unwrap_or_default()
+        self.notes().bytes
     }
 
     pub fn tree(&self) -> PathBuf {
         self.dir.join(TREE)
     }
 
-    /// A line for each thing that it was meant to hold and does not.
-    pub(crate) fn omissions(&self) -> String {
-        self.note(OMISSIONS)
-    }
-
     pub(crate) fn is_empty(&self) -> io::Result<bool> {
         Ok(fs::read_dir(self.tree())?.next().is_none())
     }
 
-    fn note(&self, name: &str) -> String {
-        fs::read_to_string(self.dir.join(name)).unwrap_or_default()
+    pub(crate) fn notes(&self) -> Notes {
+        let bytes = fs::read(self.dir.join(Notes::FILE)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
     }
 }
 

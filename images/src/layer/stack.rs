@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hearth_protocol::guest::OPAQUE_XATTR;
-use rustix::fs::{lgetxattr, llistxattr};
-use rustix::io::Errno;
+use rustix::fs::{lgetxattr, lgetxattr_query, llistxattr, llistxattr_query};
 
 use super::Layer;
 use super::unpack::may_keep;
@@ -122,17 +121,16 @@ fn is_opaque(dir: &Path) -> bool {
 }
 
 fn xattrs(path: &Path) -> Result<Vec<(String, Vec<u8>)>> {
-    /// Asks for the size first.
-    fn whole(get: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
-        let mut bytes = vec![0; get(&mut [])?];
-        if !bytes.is_empty() {
-            get(&mut bytes)?;
-        }
-        Ok(bytes)
+    let mut list = vec![0; llistxattr_query(path)?];
+    if !list.is_empty() {
+        llistxattr(path, &mut list[..])?;
     }
-    let list = whole(|list| llistxattr(path, list))?;
     let list = String::from_utf8_lossy(&list);
     let names: BTreeSet<_> = list.split_terminator('\0').filter(|name| may_keep(name)).collect();
-    let read = |name: &str| Ok((name.into(), whole(|value| lgetxattr(path, name, value))?));
+    let read = |name: &str| {
+        let mut value = vec![0; lgetxattr_query(path, name)?];
+        lgetxattr(path, name, &mut value[..])?;
+        Ok((name.into(), value))
+    };
     names.into_iter().map(read).collect()
 }

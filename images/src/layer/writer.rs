@@ -16,11 +16,11 @@ use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, ResolveFlags, Uid, 
 use rustix::io::Errno;
 use tempfile::TempDir;
 
-use super::{BYTES, Layer, LayerId, LayerStore, OMISSIONS, STAGING, TREE};
+use super::notes::Notes;
+use super::{Layer, LayerId, LayerStore, STAGING, TREE};
 use crate::paths;
 use crate::tree::Attributes;
 
-const MOST_OMISSIONS: usize = 20;
 const CHUNK_BYTES: usize = 128 << 10;
 
 pub(crate) enum Node<'a> {
@@ -49,8 +49,7 @@ pub(super) struct LayerWriter<'a> {
     root: OwnedFd,
     times: Times,
     hash: blake3::Hasher,
-    bytes: u64,
-    omissions: Vec<String>,
+    pub(super) notes: Notes,
     /// Adding to a folder changes its time, so these are set last.
     dir_times: Vec<(PathBuf, i64)>,
     chunk: Vec<u8>,
@@ -69,8 +68,7 @@ impl<'a> LayerWriter<'a> {
             root,
             times,
             hash: blake3::Hasher::new(),
-            bytes: 0,
-            omissions: Vec::new(),
+            notes: Notes::default(),
             dir_times: Vec::new(),
             chunk: vec![0; CHUNK_BYTES],
         })
@@ -85,7 +83,11 @@ impl<'a> LayerWriter<'a> {
         paths::check_length(path)?;
         let size = if let Node::File(size, _) = node { size } else { 0 };
         self.store.allowance.spend_on_file(size)?;
-        self.bytes += size;
+        self.notes.bytes += size;
+        attributes
+            .xattrs
+            .iter()
+            .for_each(|(name, _)| self.notes.attributes.add_attribute(name, path));
         self.write(path, node, attributes).with_context(|| format!("writing /{}", path.display()))
     }
 
@@ -95,18 +97,9 @@ impl<'a> LayerWriter<'a> {
         Ok(fs::fsetxattr(self.open_dir(dir)?, OPAQUE_XATTR, b"y", XattrFlags::empty())?)
     }
 
-    /// Records that something was left out, for every build that uses the layer to say.
-    pub(super) fn omit(&mut self, what: String) {
-        match self.omissions.len() {
-            ..MOST_OMISSIONS => self.omissions.push(what),
-            MOST_OMISSIONS => self.omissions.push("more of the kind".into()),
-            _ => {}
-        }
-    }
-
     pub(super) fn commit(mut self) -> Result<Layer> {
-        let omissions = self.omissions.join("\n");
-        let id = LayerId(self.hash.update(omissions.as_bytes()).finalize());
+        let notes = serde_json::to_vec(&self.notes)?;
+        let id = LayerId(self.hash.update(&notes).finalize());
         if let Some(existing) = self.store.find(id) {
             return Ok(existing);
         }
@@ -114,10 +107,7 @@ impl<'a> LayerWriter<'a> {
             let (parent, name) = self.open_parent(path)?;
             set_time(&parent, name, *mtime)?;
         }
-        fs_err::write(self.staging.path().join(BYTES), self.bytes.to_string())?;
-        if !omissions.is_empty() {
-            fs_err::write(self.staging.path().join(OMISSIONS), omissions)?;
-        }
+        fs_err::write(self.staging.path().join(Notes::FILE), notes)?;
         // A layer that has its name must be whole, also after a power cut.
         fs::syncfs(&self.root)?;
         let layer = self.store.layer(id);

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use tokio_util::io::SyncIoBridge;
 
 use super::{HOSTNAME, readiness};
+use crate::EngineKind;
 use crate::agent::Services;
 use crate::blocking::blocking;
 use crate::capacity::Size;
@@ -65,6 +66,10 @@ async fn changes(channel: &Channel, mount: &str, store: &LayerStore) -> Result<L
 impl Runner for GuestRunner {
     fn engine(&self) -> String {
         self.services.engine.to_string()
+    }
+
+    fn hides_attributes(&self) -> bool {
+        self.services.engine == EngineKind::Gvisor
     }
 
     fn say(&self, line: String) {

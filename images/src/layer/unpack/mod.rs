@@ -109,7 +109,7 @@ impl Unpacking<'_> {
             // Devices never reach the host. Each guest gets its own `/dev`.
             EntryType::Char | EntryType::Block => {
                 if !path.starts_with("dev") {
-                    draft.writer.omit(format!("the device /{}", path.display()));
+                    draft.writer.notes.omissions.add(format!("the device /{}", path.display()));
                 }
                 return Ok(());
             }
@@ -122,7 +122,7 @@ impl Unpacking<'_> {
                 // A label of the machine that made the archive.
                 "security.selinux" => {}
                 name if may_keep(name) => xattrs.push((name.to_owned(), value.to_vec())),
-                name => draft.writer.omit(format!("the attribute {name} of /{}", path.display())),
+                name => draft.writer.notes.omissions.add_attribute(name, &path),
             }
         }
         let own = || anyhow::Ok((entry.uid.try_into()?, entry.gid.try_into()?));

@@ -107,7 +107,7 @@ fn devices_and_attributes_of_overlayfs_are_left_out_and_named() {
         r#"[("kept", [("user.note", [10, 0, 10])]), ("moved", [])]"#
     );
     assert_eq!(
-        layer.omissions(),
+        layer.notes().omissions.0.join("\n"),
         "the attribute trusted.overlay.redirect of /moved\nthe device /disk"
     );
 }
