@@ -1,16 +1,19 @@
 //! What the end-to-end suite, the demo and the benchmark share: a real server, in a network that
 //! leads nowhere. All of it needs root.
 
+mod buildah;
 mod server;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::thread::UnshareFlags;
 use xshell::{Shell, cmd};
 
+pub use self::buildah::Buildah;
 pub use self::server::Server;
 
 /// Gives this thread, and all that it starts, a network with nothing but loopback, and its own mounts.
@@ -35,6 +38,15 @@ fn unshare(namespaces: UnshareFlags) -> Result<()> {
 pub fn sh(script: &str) -> Result<()> {
     let shell = Shell::new()?;
     Ok(cmd!(shell, "sh -ec {script}").quiet().run()?)
+}
+
+/// Returns what a command printed, and its messages. If it fails, they are the error.
+pub fn output(command: &mut Command) -> Result<(String, String)> {
+    let output =
+        command.output().with_context(|| format!("running {:?}", command.get_program()))?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
+    ensure!(output.status.success(), "{}", text(&output.stderr));
+    Ok((text(&output.stdout), text(&output.stderr)))
 }
 
 /// A path in the checkout.

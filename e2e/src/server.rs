@@ -21,6 +21,8 @@ pub struct Server {
     pub ready: String,
     /// The API's address, from the next start on.
     pub listen: &'static str,
+    /// Added to the server's environment, likewise.
+    pub environment: Vec<(&'static str, PathBuf)>,
 }
 
 impl Server {
@@ -32,6 +34,7 @@ impl Server {
             variables: HashMap::new(),
             ready: String::new(),
             listen: "127.0.0.1:9400",
+            environment: Vec::new(),
         };
         server.start_again(config)?;
         let printed =
@@ -48,7 +51,7 @@ impl Server {
         fs_err::write(&file, config)?;
         let mut serve = Self::program();
         serve.arg("serve").arg("--data-dir").arg(self.data_dir()).arg("--config").arg(file);
-        serve.args(["--listen", self.listen]);
+        serve.args(["--listen", self.listen]).envs(self.environment.clone());
         serve.args(["--engine", &crate::setting("HEARTH_TEST_ENGINE").unwrap_or("auto".into())]);
         // SAFETY: the closure makes one system call, takes no lock and allocates nothing.
         unsafe {
@@ -107,13 +110,14 @@ impl Server {
 
     /// Runs a `hearth` command in the checkout, and returns its output. An error has its messages.
     pub fn hearth(&self, arguments: &[&str]) -> Result<String> {
-        let output = self
-            .configure(&mut Self::program())
-            .current_dir(crate::source(""))
-            .args(arguments)
-            .output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-        Ok(String::from_utf8(output.stdout)?.trim_end().into())
+        crate::output(self.command().args(arguments)).map(|(output, _)| output)
+    }
+
+    /// `hearth`, as such a user would run it in the checkout.
+    pub fn command(&self) -> Command {
+        let mut hearth = Self::program();
+        self.configure(&mut hearth).current_dir(crate::source(""));
+        hearth
     }
 }
 

@@ -11,7 +11,8 @@ pub(crate) enum Engine {
     Firecracker,
 }
 
-pub(crate) const PACKAGES: [&str; 8] = [
+pub(crate) const PACKAGES: [&str; 9] = [
+    "buildah",
     "curl",
     "debian-archive-keyring",
     "e2fsprogs",

@@ -10,6 +10,9 @@ use crate::{demo, tools};
 
 /// The tests in modules of this name run on Firecracker only with `--full`.
 const EXTENDED: &str = "extended::";
+/// The programs that the end-to-end tests run, beyond those of the demo and the benchmark.
+const PACKAGES: [&str; 7] =
+    ["attr", "bzip2", "libcap2-bin", "tinyproxy-bin", "xz-utils", "zip", "zstd"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,7 +39,11 @@ pub(crate) fn run(machine: &Machine, args: &Args) -> Result<()> {
         demo::show(machine)?;
     }
     let suite = build_suite(machine)?;
+    machine.install(&PACKAGES)?;
+    // Unpacked, since installing it would start it as a service.
+    let registry = tools::debian(machine, "registry", "docker-registry")?;
     let start = [
+        format!("HEARTH_TEST_REGISTRY={}", registry.join("usr/bin/docker-registry").display()),
         format!("HEARTH_TEST_NODE={}", tools::node(machine)?),
         format!("HEARTH_TEST_GUEST_PACKAGES={}", tools::guest_packages(machine)?.display()),
         suite.clone(),

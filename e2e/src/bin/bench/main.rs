@@ -4,6 +4,7 @@
 
 mod api;
 mod bare;
+mod builds;
 mod ours;
 mod report;
 
@@ -11,9 +12,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hearth_e2e::{is_emulated, seal, setting};
+use hearth_images::Base;
 use hearth_vmm_agent::EngineKind;
 
-use self::ours::Ours;
+use self::bare::Bare;
+use self::ours::{Ours, Project};
 use self::report::Row;
 
 /// The guest's memory, on both sides.
@@ -32,18 +35,68 @@ async fn main() -> Result<()> {
     let (runs, engine): (usize, EngineKind) =
         (runs.parse()?, setting("HEARTH_TEST_ENGINE")?.parse()?);
     seal()?;
-    let ours = Ours::start().await?;
+    let (ours, app) = (Ours::start()?, Project::new("bench")?);
+    ours.build(&app).await?;
     hearth_e2e::own_mounts()?;
-    let mut bare = bare::prepare(engine).context("preparing the baseline")?;
 
-    let [mut restores, mut launches, mut wakes, mut rebuilds] = [const { Vec::new() }; 4];
+    let (runtime, edits) = (bare::runtime(), runs.div_ceil(10));
+    let base = runtime.bases().layer(Base::Python)?;
+    let mut rows = Vec::new();
+    if engine == EngineKind::Gvisor {
+        let mut bare = bare::Gvisor::prepare(&runtime, &base).context("preparing the baseline")?;
+        rows.extend(launches_and_wakes(&ours, &app, &mut bare, runs).await?.0);
+        rows.extend(builds::compare(&ours, &app, &mut bare, &base, edits).await?);
+    } else {
+        let mut bare =
+            bare::Firecracker::prepare(runtime, &base).context("preparing the baseline")?;
+        let (launches, restores) = launches_and_wakes(&ours, &app, &mut bare, runs).await?;
+        let mut rebuilds = Vec::new();
+        for edit in 0..edits {
+            settle().await?;
+            rebuilds.push(ours.rebuild(&app, edit).await?);
+        }
+        rows.extend(launches);
+        rows.push(Row::new("rebuild", rebuilds, &restores, None));
+    }
+    if !is_emulated() {
+        let (_, microvm) = ours.launch(&app).await?;
+        for (records, label) in [(0, ""), (STORED_RECORDS, ", 10,000 records")] {
+            if records > 0 {
+                ours.store_records(records).await?;
+            }
+            settle().await?;
+            for (call, times) in
+                ["GetMicrovm", "token"].into_iter().zip(ours.time_calls(&microvm).await?)
+            {
+                rows.push(Row::new(&format!("{call}{label}"), times, &[CALL_BUDGET], Some(1.0)));
+            }
+        }
+    }
+    for row in &mut rows {
+        row.name.insert_str(
+            0,
+            &format!("{engine}{}: ", if is_emulated() { " (emulated)" } else { "" }),
+        );
+    }
+    report::print(&rows);
+    Ok(fs_err::write(file, serde_json::to_vec(&rows)?)?)
+}
+
+/// Also returns the times of the bare restores.
+async fn launches_and_wakes(
+    ours: &Ours,
+    app: &Project,
+    bare: &mut impl Bare,
+    runs: usize,
+) -> Result<([Row; 2], Vec<Duration>)> {
+    let [mut restores, mut launches, mut wakes] = [const { Vec::new() }; 3];
     // The first round warms the caches of both sides, and does not count.
     for round in 0..=runs {
         bare.get_ready()?;
         settle().await?;
         let restore = bare.restore()?;
         settle().await?;
-        let (launch, microvm) = ours.launch().await?;
+        let (launch, microvm) = ours.launch(app).await?;
         let sleeper = ours.suspend(&microvm).await?;
         settle().await?;
         let wake = ours::first_byte(&sleeper).await?;
@@ -54,38 +107,11 @@ async fn main() -> Result<()> {
             wakes.push(wake);
         }
     }
-    for edit in 0..runs.div_ceil(10) {
-        settle().await?;
-        rebuilds.push(ours.rebuild(edit).await?);
-    }
-
-    let name = |path| format!("{engine}{}: {path}", if is_emulated() { " (emulated)" } else { "" });
-    let mut rows = vec![
-        Row::new(name("launch"), launches, &restores, Some(LAUNCH_TARGET)),
-        Row::new(name("wake, process kept"), wakes, &restores, Some(WAKE_TARGET)),
-        Row::new(name("rebuild"), rebuilds, &restores, None),
+    let rows = [
+        Row::new("launch", launches, &restores, Some(LAUNCH_TARGET)),
+        Row::new("wake, process kept", wakes, &restores, Some(WAKE_TARGET)),
     ];
-    if !is_emulated() {
-        let (_, microvm) = ours.launch().await?;
-        for (records, label) in [(0, ""), (STORED_RECORDS, ", 10,000 records")] {
-            if records > 0 {
-                ours.store_records(records).await?;
-            }
-            settle().await?;
-            for (call, times) in
-                ["GetMicrovm", "token"].into_iter().zip(ours.time_calls(&microvm).await?)
-            {
-                rows.push(Row::new(
-                    format!("{engine}: {call}{label}"),
-                    times,
-                    &[CALL_BUDGET],
-                    Some(1.0),
-                ));
-            }
-        }
-    }
-    report::print(&rows);
-    Ok(fs_err::write(file, serde_json::to_vec(&rows)?)?)
+    Ok((rows, restores))
 }
 
 /// Waits until the machine is quiet, so that neither side pays for the other's background work.

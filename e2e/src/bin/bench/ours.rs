@@ -12,32 +12,48 @@ use tempfile::TempDir;
 
 use crate::{APP, MEMORY_MIB};
 
-const IMAGE: &str = "bench";
-
 pub(crate) struct Ours {
     pub(crate) server: Server,
     pub(crate) client: Client,
-    app: TempDir,
+}
+
+/// A copy of the app, to build as the image `name`.
+pub(crate) struct Project {
+    name: &'static str,
+    pub(crate) dir: TempDir,
+}
+
+impl Project {
+    pub(crate) fn new(name: &'static str) -> Result<Self> {
+        let dir = TempDir::new()?;
+        sh(&format!("cp {:?}/* {:?}", source(APP), dir.path()))?;
+        Ok(Self { name, dir })
+    }
+
+    /// Changes one line, and returns what the app then answers with.
+    pub(crate) fn edit(&self, number: usize) -> Result<String> {
+        let greeting = format!("\"hello {number}\"");
+        let code = fs_err::read_to_string(source(APP).join("app.py"))?;
+        fs_err::write(self.dir.path().join("app.py"), code.replace("\"hello\"", &greeting))?;
+        Ok(greeting)
+    }
 }
 
 impl Ours {
-    pub(crate) async fn start() -> Result<Self> {
-        let (server, app) = (Server::start("burst_factor = 1")?, TempDir::new()?);
-        sh(&format!("cp {:?}/* {:?}", source(APP), app.path()))?;
-        let ours = Self { client: server.client(), server, app };
-        ours.build().await?;
-        Ok(ours)
+    pub(crate) fn start() -> Result<Self> {
+        let server = Server::start("burst_factor = 1")?;
+        Ok(Self { client: server.client(), server })
     }
 
     /// The signatures, the database, the token, a new TLS connection and the run hook.
-    pub(crate) async fn launch(&self) -> Result<(Duration, Microvm)> {
+    pub(crate) async fn launch(&self, project: &Project) -> Result<(Duration, Microvm)> {
         let idle_policy = IdlePolicy {
             max_idle_duration_seconds: 600,
             suspended_duration_seconds: 600,
             auto_resume_enabled: true,
         };
         let launch = RunMicrovm {
-            image_identifier: IMAGE.into(),
+            image_identifier: project.name.into(),
             idle_policy: Some(idle_policy),
             ..Default::default()
         };
@@ -58,13 +74,11 @@ impl Ours {
     }
 
     /// Changes one line of the app, then packs, uploads, builds and launches it.
-    pub(crate) async fn rebuild(&self, edit: usize) -> Result<Duration> {
-        let greeting = format!("\"hello {edit}\"");
-        let code = fs_err::read_to_string(source(APP).join("app.py"))?;
-        fs_err::write(self.app.path().join("app.py"), code.replace("\"hello\"", &greeting))?;
+    pub(crate) async fn rebuild(&self, project: &Project, edit: usize) -> Result<Duration> {
+        let greeting = project.edit(edit)?;
         let started = Instant::now();
-        self.build().await?;
-        let (_, microvm) = self.launch().await?;
+        self.build(project).await?;
+        let (_, microvm) = self.launch(project).await?;
         let elapsed = started.elapsed();
 
         let answer =
@@ -73,14 +87,14 @@ impl Ours {
         self.terminate(&microvm).await.map(|()| elapsed)
     }
 
-    async fn build(&self) -> Result<()> {
+    pub(crate) async fn build(&self, project: &Project) -> Result<()> {
         let mut hooks = Hooks { port: Some(9000), ..Hooks::default() };
         hooks.enable(Hook::Ready, None);
         hooks.enable(Hook::Run, Some(30));
-        let uri = self.client.upload(zip_folder(self.app.path(), |_, _| true)?).await?;
+        let uri = self.client.upload(zip_folder(project.dir.path(), |_, _| true)?).await?;
         let resources = Some(vec![Resources { minimum_memory_mib: MEMORY_MIB }]);
         let spec = BuildSpec { hooks: Some(hooks), resources, ..self.client.build_spec(uri) };
-        Ok(self.client.build_image(&IMAGE.parse()?, spec).await.map(drop)?)
+        Ok(self.client.build_image(&project.name.parse()?, spec).await.map(drop)?)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 #[derive(Serialize)]
 pub(crate) struct Row {
-    name: String,
+    pub(crate) name: String,
     /// A median, as is the baseline.
     ours: f64,
     ours_p95: f64,
@@ -22,7 +22,7 @@ pub(crate) struct Row {
 
 impl Row {
     pub(crate) fn new(
-        name: String,
+        name: &str,
         samples: Vec<Duration>,
         baseline: &[Duration],
         target: Option<f64>,
@@ -30,7 +30,7 @@ impl Row {
         let (ours, baseline) = (percentile(&samples, 50), percentile(baseline, 50));
         let (ratio, ours_p95, runs) = (ours / baseline, percentile(&samples, 95), samples.len());
         Self {
-            name,
+            name: name.into(),
             ours,
             ours_p95,
             baseline,

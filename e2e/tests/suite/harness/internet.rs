@@ -70,9 +70,11 @@ fn answer_all_names() {
     std::thread::spawn(move || {
         let mut query = [0; 512];
         while let Ok((length, asker)) = socket.recv_from(&mut query) {
+            // The question's name ends with a zero. Options after its type and class are dropped.
+            let length = 12 + query[12..length].iter().position(|&byte| byte == 0).unwrap() + 5;
             let mut answer = query[..length].to_vec();
-            // A response, from a server that recurses.
-            answer[2..4].copy_from_slice(&[0x81, 0x80]);
+            // A response with one question, from a server that recurses.
+            answer[2..12].copy_from_slice(&[0x81, 0x80, 0, 1, 0, 0, 0, 0, 0, 0]);
             if answer[length - 4..length - 2] == TYPE_A {
                 // One record: the name asked for, type A, class IN, for 60 seconds, four bytes.
                 answer[7] = 1;

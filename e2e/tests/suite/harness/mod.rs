@@ -1,14 +1,19 @@
 //! A server with the probe app, and the few things that tests do with them.
 
+pub(crate) mod daemon;
 mod footprint;
+pub(crate) mod image;
 pub(crate) mod internet;
+pub(crate) mod registry;
 
+use std::ffi::OsStr;
+use std::fmt::{Debug, Display};
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::process::Command;
 
 use hearth_client::{App, Client, Error, zip_folder};
-use hearth_e2e::{Server, seal, setting, source};
+use hearth_e2e::{Server, output, seal, setting, sh, source};
 use hearth_protocol::api::{
     BuildSpec, Hook, Hooks, IdlePolicy, Microvm, MicrovmState, Resources, RunMicrovm, Version,
 };
@@ -24,6 +29,8 @@ pub(crate) use self::footprint::processes_in;
 /// Emulated guests boot the faster the smaller they are.
 pub(crate) const SMALL_GUESTS: &str = "burst_factor = 1\n";
 pub(crate) const PROBE: &str = "probe";
+/// The image that [`World::build_with`] builds.
+pub(crate) const APP: &str = "app";
 
 pub(crate) struct World {
     server: Server,
@@ -107,6 +114,25 @@ impl World {
             .await
     }
 
+    /// Runs `hearth image build`, and returns the build's log. An error has it too.
+    pub(crate) fn build_with(
+        &self,
+        source: impl AsRef<OsStr>,
+        options: &str,
+    ) -> anyhow::Result<String> {
+        let mut build = self.command();
+        build.args(["image", "build", APP, "--memory", "512"]).arg(source.as_ref());
+        if Path::new(&source).is_dir() {
+            build.current_dir(source.as_ref());
+        }
+        output(build.args(options.split_whitespace())).map(|(_, log)| log)
+    }
+
+    /// The same for a Dockerfile alone.
+    pub(crate) fn build_text(&self, dockerfile: &str) -> anyhow::Result<String> {
+        self.build_with(folder(&[("Dockerfile", dockerfile)]).path(), "")
+    }
+
     /// A probe that suspends only when told to, and wakes on a request.
     pub(crate) async fn probe(&self) -> Vm {
         self.launch(launch_of(PROBE, idle(3600, 3600))).await
@@ -157,6 +183,19 @@ pub(crate) fn folder(files: &[(&str, &str)]) -> TempDir {
         std::fs::write(path, text).unwrap();
     }
     dir
+}
+
+/// A folder that one of the scripts in `fixtures` has filled.
+pub(crate) fn fixture(name: &str) -> TempDir {
+    let (dir, script) = (TempDir::new().unwrap(), source(&format!("e2e/fixtures/{name}.sh")));
+    sh(&format!("cd {:?}; umask 022; chmod 755 .; . {script:?}", dir.path())).unwrap();
+    dir
+}
+
+#[track_caller]
+pub(crate) fn assert_fails(result: Result<impl Debug, impl Display>, cause: &str) {
+    let error = result.unwrap_err().to_string();
+    assert!(error.contains(cause), "{cause:?} is not in: {error}");
 }
 
 /// The status of an answer from the proxy itself, and its `x-aws-proxy-error`.

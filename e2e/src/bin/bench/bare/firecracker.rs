@@ -33,13 +33,13 @@ ip link set lo up; ip address add $address/30 dev eth0; ip link set eth0 up
 exec chroot /new /usr/bin/python3 /app.py >/dev/null 2>&1
 ";
 
-pub(super) struct Firecracker {
+pub(crate) struct Firecracker {
     runtime: Runtime,
     dir: TempDir,
 }
 
 impl Firecracker {
-    pub(super) fn prepare(runtime: Runtime, base: &Layer) -> Result<Self> {
+    pub(crate) fn prepare(runtime: Runtime, base: &Layer) -> Result<Self> {
         let bare = Self { runtime, dir: TempDir::new()? };
         let (dir, kernel, packed) =
             (bare.dir.path(), bare.runtime.kernel(), base.dir().join("tree.erofs"));

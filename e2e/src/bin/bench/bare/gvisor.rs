@@ -17,13 +17,13 @@ use crate::APP;
 
 const GUEST_MAC: &str = "02:00:00:00:00:02";
 
-pub(super) struct Gvisor {
+pub(crate) struct Gvisor {
     runsc: PathBuf,
     dir: TempDir,
 }
 
 impl Gvisor {
-    pub(super) fn prepare(runtime: &Runtime, base: &Layer) -> Result<Self> {
+    pub(crate) fn prepare(runtime: &Runtime, base: &Layer) -> Result<Self> {
         let mut bare = Self { runsc: runtime.runsc(), dir: TempDir::new()? };
         let (dir, tree, app) = (bare.dir.path(), base.tree(), source(APP));
         sh(&format!(
@@ -47,12 +47,20 @@ impl Gvisor {
         fs_err::write(dir.join("config.json"), config.to_string())?;
 
         bare.get_ready()?;
-        let _hidden = HiddenSettings::new()?;
-        bare.run(&["run", "--detach"])?;
-        first_byte(|| true)?;
-        bare.run(&["checkpoint", "--compression=none", "--image-path=checkpoint"])?;
-        bare.run(&["delete", "--force"])?;
+        bare.start_and_save()?;
         Ok(bare)
+    }
+
+    /// Returns the time from a cold start until the app has answered and is checkpointed.
+    pub(crate) fn start_and_save(&self) -> Result<Duration> {
+        sh(&format!("rm -f {:?}/checkpoint/*", self.dir.path()))?;
+        let _hidden = HiddenSettings::new()?;
+        let started = Instant::now();
+        self.run(&["run", "--detach"])?;
+        first_byte(|| true)?;
+        self.run(&["checkpoint", "--compression=none", "--image-path=checkpoint"])?;
+        let elapsed = started.elapsed();
+        self.run(&["delete", "--force"]).map(|()| elapsed)
     }
 
     fn runsc(&self, action: &[&str]) -> Command {

@@ -11,14 +11,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use hearth_e2e::setting;
-use hearth_images::Base;
-use hearth_vmm_agent::{EngineKind, Runtime};
+use hearth_vmm_agent::Runtime;
+
+pub(crate) use self::firecracker::Firecracker;
+pub(crate) use self::gvisor::Gvisor;
 
 const HOST: &str = "192.0.2.1";
 const GUEST: &str = "192.0.2.2";
 const POLL: Duration = Duration::from_millis(1);
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Each engine's `prepare` starts the app once, and snapshots it when it has answered.
 pub(crate) trait Bare {
     /// All that a restore needs but should not be charged for.
     fn get_ready(&mut self) -> Result<()>;
@@ -27,16 +30,9 @@ pub(crate) trait Bare {
     fn restore(&mut self) -> Result<Duration>;
 }
 
-/// Starts the app once, and snapshots it when it has answered.
-pub(crate) fn prepare(engine: EngineKind) -> Result<Box<dyn Bare>> {
+pub(crate) fn runtime() -> Runtime {
     let home = PathBuf::from(setting("HEARTH_HOME").unwrap_or("/var/lib/hearth".into()));
-    let runtime =
-        Runtime::new(home.join("runtime"), setting("HEARTH_FIRECRACKER_DIR").ok().map(Into::into));
-    let base = runtime.bases().layer(Base::Python)?;
-    Ok(match engine {
-        EngineKind::Gvisor => Box::new(gvisor::Gvisor::prepare(&runtime, &base)?),
-        EngineKind::Firecracker => Box::new(firecracker::Firecracker::prepare(runtime, &base)?),
-    })
+    Runtime::new(home.join("runtime"), setting("HEARTH_FIRECRACKER_DIR").ok().map(Into::into))
 }
 
 /// Tries every millisecond. Until `is_up`, a packet may be lost, so no attempt is waited for.

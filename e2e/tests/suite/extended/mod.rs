@@ -1,0 +1,7 @@
+//! The builder's tests that hardly depend on the engine.
+
+mod containment;
+mod logins;
+mod packages;
+mod registries;
+mod sources;
