@@ -1,4 +1,4 @@
-//! Output. Results go to standard output, and all else to standard error.
+//! Output and signals. Results go to standard output, and all else to standard error.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use comfy_table::{Table, presets};
 use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Format {
@@ -58,6 +59,25 @@ pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
         eprintln!("error: {}", inert(&format!("{error:#}")));
     }
     ExitCode::FAILURE
+}
+
+/// A line of progress.
+pub(crate) fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", inert(line));
+}
+
+/// A closed terminal counts too: a server that died of it would lose every running microVM.
+pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let (mut interrupt, mut hangup) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
 }
 
 /// Spells out control characters, so that text from a guest cannot steer the terminal.

@@ -29,7 +29,7 @@ impl Client {
 
 impl App {
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let url = format!("https://{}/{}", self.endpoint, path.strip_prefix('/').unwrap_or(path));
+        let url = format!("{}/{}", self.endpoint.url(), path.strip_prefix('/').unwrap_or(path));
         with_token(self.http.request(method, url).header(PORT_HEADER, self.port), &self.token)
     }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 
 use hearth_protocol::api::{
-    AWS_PREFIX, BuildImage, BuildOptions, BuildSpec, BuildState, CodeArtifact, Deletion,
+    AWS_PREFIX, BuildImage, BuildOptions, BuildSpec, BuildState, CodeArtifact, Deletion, Empty,
     HEARTH_PREFIX, Image, StartedBuild, Version, base_image_arn,
 };
 use hearth_protocol::signing::SignableBody;
@@ -70,14 +70,32 @@ impl Client {
 
     /// Waits for the build of this version. Fails if that does.
     pub async fn built(&self, name: &ImageName, version: ImageVersion) -> Result<Version> {
-        let finished = || async {
-            let version = self.version(name, version).await?;
-            Ok(version.state.is_final().then_some(version))
-        };
-        match poll(finished).await? {
+        match self.ended(name, version).await? {
             version if version.state == BuildState::Successful => Ok(version),
             version => Err(Error::BuildFailed(version.state_reason.unwrap_or_default())),
         }
+    }
+
+    async fn ended(&self, name: &ImageName, version: ImageVersion) -> Result<Version> {
+        poll(|| async {
+            Ok(Some(self.version(name, version).await?).filter(|it| it.state.is_final()))
+        })
+        .await
+    }
+
+    /// Has the build fail soon, unless it has ended.
+    async fn cancel_build(&self, name: &ImageName, version: ImageVersion) -> Result<()> {
+        let path = format!("{HEARTH_PREFIX}/microvm-images/{name}/versions/{version}/cancel");
+        self.call(Method::POST, &path, NOTHING).await.map(|Empty {}| ())
+    }
+
+    /// Returns when the image has no build under way.
+    pub async fn cancel_builds(&self, name: &ImageName) -> Result<()> {
+        for version in self.versions(name).await?.iter().filter(|it| !it.state.is_final()) {
+            self.cancel_build(name, version.image_version).await?;
+            self.ended(name, version.image_version).await?;
+        }
+        Ok(())
     }
 
     pub async fn image(&self, name: &ImageName) -> Result<Image> {

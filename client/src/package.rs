@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 use time::{OffsetDateTime, PrimitiveDateTime};
@@ -28,6 +28,10 @@ pub fn zip_folder(dir: &Path, includes: impl Fn(&Path, bool) -> bool) -> io::Res
             add(Kind::Symlink(&fs_err::read_link(entry.path())?))?;
         } else if metadata.is_file() {
             add(Kind::File(metadata.len(), &mut fs_err::File::open(entry.path())?))?;
+        } else if !metadata.file_type().is_socket() {
+            return Err(io::Error::other(format!(
+                "{name:?} is a FIFO or a device, which a zip cannot hold"
+            )));
         }
     }
     zip.finish()
@@ -51,9 +55,9 @@ pub fn zip_of_tar(archive: impl Read) -> io::Result<File> {
             kind if kind.is_dir() => Kind::Dir,
             kind if kind.is_symlink() => Kind::Symlink(&target),
             kind if kind.is_file() => Kind::File(entry.size(), &mut entry),
-            kind => {
+            _ => {
                 return Err(io::Error::other(format!(
-                    "{name:?} is of the type {kind:?}, which a zip cannot hold"
+                    "{name:?} is a hard link, a FIFO or a device, which a zip cannot hold"
                 )));
             }
         };
@@ -73,7 +77,9 @@ enum Kind<'a> {
 
 impl Package {
     fn new() -> io::Result<Self> {
-        Ok(Self(ZipWriter::new(BufWriter::new(tempfile::tempfile()?))))
+        let mut package = Self(ZipWriter::new(BufWriter::new(tempfile::tempfile()?)));
+        // Its slash tells the server that a backslash in a name is not Windows's.
+        package.add(".".as_ref(), Kind::Dir, 0o755, 0).map(|()| package)
     }
 
     fn add(&mut self, name: &Path, kind: Kind, mode: u32, mtime: i64) -> io::Result<()> {

@@ -16,12 +16,11 @@ impl Client {
     pub async fn shell(&self, microvm: &Microvm) -> Result<WebSocketStream<Upgraded>> {
         let token = self.shell_token(microvm.summary.microvm_id, 1).await?;
         let http = transport::http_client(&self.settings)?.http1_only().build()?;
-        let handshake =
-            with_token(http.get(format!("https://{}{SHELL_PATH}", microvm.endpoint)), &token)
-                .header(CONNECTION, "Upgrade")
-                .header(UPGRADE, "websocket")
-                .header(SEC_WEBSOCKET_VERSION, 13)
-                .header(SEC_WEBSOCKET_KEY, generate_key());
+        let handshake = with_token(http.get(microvm.endpoint.url() + SHELL_PATH), &token)
+            .header(CONNECTION, "Upgrade")
+            .header(UPGRADE, "websocket")
+            .header(SEC_WEBSOCKET_VERSION, 13)
+            .header(SEC_WEBSOCKET_KEY, generate_key());
         let response = handshake.send().await?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Err(Error::Unexpected {

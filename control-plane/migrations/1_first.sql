@@ -131,3 +131,11 @@ CREATE TABLE log_events (
     message TEXT NOT NULL,
     PRIMARY KEY (stream, position)
 );
+
+-- For the groups that do not go by the server's retention time.
+CREATE TABLE log_retention (
+    account TEXT NOT NULL,
+    log_group TEXT NOT NULL,
+    days BIGINT NOT NULL,
+    PRIMARY KEY (account, log_group)
+);

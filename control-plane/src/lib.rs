@@ -48,6 +48,7 @@ pub struct ControlPlane {
     progress: watch::Sender<events::Progress>,
     /// Told when a snapshot may have lost its last use.
     untidy: Notify,
+    loans: operations::loans::Loans,
     /// One for each value of the first byte of a client token's hash.
     launch_turns: [Mutex<()>; 256],
 }
@@ -66,10 +67,17 @@ struct Caller {
 impl ControlPlane {
     /// Returns once the store agrees with what the host has.
     pub async fn start(Setup { config, store, blobs, host, seal_key }: Setup) -> Result<Arc<Self>> {
-        let (progress, untidy) = (watch::Sender::default(), Notify::new());
-        let launch_turns = std::array::from_fn(|_| Mutex::default());
-        let plane =
-            Arc::new(Self { config, store, blobs, host, seal_key, progress, untidy, launch_turns });
+        let plane = Arc::new(Self {
+            config,
+            store,
+            blobs,
+            host,
+            seal_key,
+            progress: watch::Sender::default(),
+            untidy: Notify::new(),
+            loans: Default::default(),
+            launch_turns: std::array::from_fn(|_| Mutex::default()),
+        });
         plane.apply_next_events().await?;
         tokio::spawn(Arc::clone(&plane).follow_host());
         tokio::spawn(Arc::clone(&plane).keep_house());

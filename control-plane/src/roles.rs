@@ -1,7 +1,8 @@
 //! Execution roles: the credentials that a guest gets, and the API calls that it may make.
 //!
-//! A role that the operator has mapped is assumed on a real STS. Any other gets credentials that
-//! only the relay of its own microVM accepts. That relay serves suspend and terminate alone.
+//! A role that the operator has mapped is assumed on a real STS, and one with a loan gets what was
+//! lent. Any other gets credentials that only the relay of its own microVM accepts. That relay
+//! serves suspend and terminate alone.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
@@ -44,8 +45,8 @@ impl Sealed for Session {
 pub(crate) struct Roles {
     plane: Plane,
     lambda: axum::Router,
-    /// The credentials from STS that have been handed out and have not expired, by key ID.
-    assumed: Mutex<HashMap<String, (MicrovmId, RoleCredentials)>>,
+    /// The real credentials that have been handed out and have not expired, by holder and key ID.
+    assumed: Mutex<HashMap<(MicrovmId, String), RoleCredentials>>,
 }
 
 #[async_trait]
@@ -55,12 +56,14 @@ impl Uplink for Roles {
         microvm: MicrovmId,
         role: &Role,
     ) -> Result<RoleCredentials, String> {
-        if let Some(mapping) = self.plane.config.role(role.account, &role.arn) {
-            let credentials =
-                assume(mapping, microvm).await.map_err(|error| format!("{error:#}"))?;
+        let real = match self.plane.config.role(role.account, &role.arn) {
+            Some(mapping) => Some(assume(mapping, microvm).await.map_err(|it| format!("{it:#}"))?),
+            None => self.plane.loans.of(role),
+        };
+        if let Some(credentials) = real {
             let mut assumed = self.assumed.lock();
-            assumed.retain(|_, (_, it)| Timestamp::now() < it.expires_at);
-            assumed.insert(credentials.key_id.clone(), (microvm, credentials.clone()));
+            assumed.retain(|_, it| Timestamp::now() < it.expires_at);
+            assumed.insert((microvm, credentials.key_id.clone()), credentials.clone());
             return Ok(credentials);
         }
         let key_id = format!("HRVM{:016X}", Uuid::new_v4().as_u64_pair().1);
@@ -91,10 +94,8 @@ impl Roles {
 
     /// The secret of a key that this microVM was given, and that has not expired.
     fn secret(&self, microvm: MicrovmId, key_id: &str, headers: &HeaderMap) -> Option<Secret> {
-        let (owner, expires_at, secret) = match self.assumed.lock().get(key_id) {
-            Some((owner, credentials)) => {
-                (*owner, credentials.expires_at, credentials.secret.clone())
-            }
+        let (owner, expires_at, secret) = match self.assumed.lock().get(&(microvm, key_id.into())) {
+            Some(credentials) => (microvm, credentials.expires_at, credentials.secret.clone()),
             None => {
                 let token = headers.get("x-amz-security-token")?.to_str().ok()?;
                 let session: Session = self.plane.seal_key.open(token).ok()?;

@@ -88,8 +88,10 @@ fn append(
             Entry::Vacant(first) => drop(first.insert(path.to_owned())),
         }
     }
-    let xattrs = xattrs(path, kind.is_dir());
-    archive.append_pax_extensions(xattrs.iter().map(|(key, value)| (&**key, &**value)))?;
+    let mut records = xattrs(path, kind.is_dir());
+    let mtime = format!("{}.{:09}", metadata.mtime().max(0), metadata.mtime_nsec());
+    records.push(("mtime".into(), mtime.into()));
+    archive.append_pax_extensions(records.iter().map(|(key, value)| (&**key, &**value)))?;
     if !kind.is_file() {
         return archive.append_data(&mut header, path, io::empty());
     }

@@ -4,21 +4,23 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use hearth_protocol::guest::{Freeze, Furnish, Role, Start, Thaw};
+use hearth_protocol::guest::{Freeze, Furnish, Role, Shield, Start, Thaw};
 use tokio::sync::{Notify, SetOnce};
 
 use crate::app::{self, App, Censor, Freezer, Shells};
 use crate::boot::{Booted, Platform};
-use crate::changes::Changes;
+use crate::changes::{Changes, Entered};
 use crate::identity::IdentityFiles;
 use crate::mounts::CoveredDev;
+use crate::shield::{self, Copies};
 
 /// How long connections wait for an app that was snapshotted before it listened.
 const LISTEN_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Guest {
     pub(crate) platform: Platform,
-    pub(crate) changes: Changes,
+    changes: Changes,
+    copies: Cell<Copies>,
     /// Told when a freeze is complete.
     pub(crate) frozen: Notify,
     identity: IdentityFiles,
@@ -39,6 +41,7 @@ impl Guest {
         Self {
             platform,
             changes,
+            copies: Cell::default(),
             frozen: Notify::new(),
             identity,
             freezer,
@@ -54,6 +57,17 @@ impl Guest {
     pub(crate) fn furnish(&self, Furnish { mounts, secrets }: Furnish) -> Result<()> {
         self.censor.set(Censor::new(&secrets));
         self.covered_dev.take().context("it is too late for mounts")?.mount(&mounts)
+    }
+
+    pub(crate) fn shield(&self, shield: &Shield) -> Result<()> {
+        shield::copy_up(shield)?;
+        self.copies.set(Copies::list(&self.changes.enter()?)?);
+        Ok(std::env::set_current_dir("/")?)
+    }
+
+    /// Enters the upper folder, which from then on holds only what the step has changed.
+    pub(crate) fn enter_changes(&self) -> std::io::Result<Entered> {
+        self.changes.enter().inspect(|entered| self.copies.take().take_back(entered))
     }
 
     pub(crate) fn start(&self, Start { process, role }: Start) -> Result<()> {

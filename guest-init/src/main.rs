@@ -10,6 +10,7 @@ mod channel;
 mod guest;
 mod identity;
 mod mounts;
+mod shield;
 
 use std::rc::Rc;
 

@@ -30,7 +30,7 @@ impl Limits {
 pub struct Allowance {
     pub(crate) limits: Limits,
     started: Instant,
-    stop: CancellationToken,
+    pub stop: CancellationToken,
     bytes: AtomicU64,
     files: AtomicU64,
 }
@@ -50,7 +50,7 @@ impl Allowance {
 
     /// Fails from the moment when any limit is passed.
     pub fn check(&self) -> Result<()> {
-        ensure!(!self.stop.is_cancelled(), "the server stopped");
+        ensure!(!self.stop.is_cancelled(), "the build was stopped");
         let longest = humantime::format_duration(self.limits.time);
         ensure!(!self.time_left().is_zero(), "a build may take {longest} at most");
         self.limits.admit(self.files.load(Relaxed), self.bytes.load(Relaxed))

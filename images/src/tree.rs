@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
-use hearth_protocol::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
 use zip::ZipArchive;
@@ -77,20 +77,21 @@ pub(crate) struct Attributes {
     pub(crate) mode: u32,
     pub(crate) uid: u32,
     pub(crate) gid: u32,
+    /// Since 1970.
     #[serde(skip)]
-    pub(crate) mtime: i64,
+    pub(crate) mtime: Duration,
     pub(crate) xattrs: Vec<(String, Vec<u8>)>,
 }
 
 impl Attributes {
     /// Owned by root.
-    pub(crate) fn plain(mode: u32, mtime: i64) -> Self {
+    pub(crate) fn plain(mode: u32, mtime: Duration) -> Self {
         Self { mode, mtime, ..Self::default() }
     }
 
     /// Of something that root makes now.
     pub(crate) fn new(mode: u32) -> Self {
-        Self::plain(mode, Timestamp::now().millis() / 1000)
+        Self::plain(mode, UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 }
 

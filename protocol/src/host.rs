@@ -52,6 +52,7 @@ pub struct Role {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct RoleCredentials {
     pub key_id: String,
     pub secret: Secret,
@@ -91,6 +92,8 @@ pub struct Placement {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     Build(BuildOrder),
+    /// Has a build fail, unless it has ended.
+    Cancel(BuildId),
     /// Removes what a build left. No microVM from it is alive.
     Discard(BuildId),
     Launch {

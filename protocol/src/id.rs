@@ -113,11 +113,13 @@ text_form!(ImageVersion, "an image version such as 1.0",
     show: |version, f| write!(f, "{}.0", version.0)
 );
 
-/// Where clients reach a microVM: a bare host, with a port only if that is not 443.
+/// Where clients reach a microVM: a bare host, with a port only if that is not 443. Those of
+/// `hearth dev` have no TLS, and are written as URLs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     host: String,
     port: u16,
+    is_plain: bool,
 }
 
 impl Endpoint {
@@ -129,7 +131,17 @@ impl Endpoint {
         let uuid = Uuid::new_v4();
         let [x, y, z, ..] = uuid.into_bytes();
         let loopback = || Ipv4Addr::new(127, 1 + x % 254, y, 1 + z % 254).to_string();
-        Self { host: domain.map_or_else(loopback, |domain| format!("{uuid}.{domain}")), port }
+        let host = domain.map_or_else(loopback, |domain| format!("{uuid}.{domain}"));
+        Self { host, port, is_plain: false }
+    }
+
+    pub fn plain(port: u16) -> Self {
+        Self { host: Ipv4Addr::LOCALHOST.to_string(), port, is_plain: true }
+    }
+
+    /// With no slash at its end.
+    pub fn url(&self) -> String {
+        format!("{}{self}", if self.is_plain { "" } else { "https://" })
     }
 
     pub fn host(&self) -> &str {
@@ -139,12 +151,14 @@ impl Endpoint {
 
 text_form!(Endpoint, "an endpoint",
     parse: |text| {
+        let (text, is_plain) = text.strip_prefix("http://").map_or((text, false), |it| (it, true));
         let (host, port) = text.split_once(':').unwrap_or((text, "443"));
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
         let port = port.parse().ok().filter(|_| !host.is_empty() && host.bytes().all(allowed))?;
-        Some(Self { host: host.to_ascii_lowercase(), port })
+        Some(Self { host: host.to_ascii_lowercase(), port, is_plain })
     },
     show: |endpoint, f| match endpoint.port {
+        port if endpoint.is_plain => write!(f, "http://{}:{port}", endpoint.host),
         Self::DEFAULT_PORT => f.write_str(&endpoint.host),
         port => write!(f, "{}:{port}", endpoint.host),
     }
@@ -164,7 +178,7 @@ mod tests {
 
     #[test]
     fn an_endpoint_names_its_port_only_when_that_is_not_443() {
-        for text in ["127.3.4.5", "127.3.4.5:8443"] {
+        for text in ["127.3.4.5", "127.3.4.5:8443", "http://127.0.0.1:443"] {
             assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), text);
         }
     }

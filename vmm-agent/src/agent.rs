@@ -1,5 +1,6 @@
 //! The agent: wires one host's parts together, and takes the control plane's orders.
 
+use std::collections::HashMap;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use hearth_images::{Artifact, Limits, Routes};
 use hearth_protocol::host::{self, Event, Host, Order, Refusal, Sequence, Uplink};
 use hearth_protocol::{BuildId, SealKey};
 use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
@@ -53,6 +55,8 @@ pub(crate) struct Services {
     pub(crate) seal_key: SealKey,
     pub(crate) uplink: SetOnce<Arc<dyn Uplink>>,
     pub(crate) build_turns: Semaphore,
+    /// Those that have not ended, each with what stops it.
+    pub(crate) builds: Mutex<HashMap<BuildId, CancellationToken>>,
     pub(crate) build_limits: Limits,
     pub(crate) routes: Routes,
     /// Each of these winds up by itself once `stopping` is cancelled.
@@ -91,6 +95,7 @@ impl Agent {
                 seal_key,
                 uplink: SetOnce::new(),
                 build_turns: Semaphore::new(cpus.max(2)),
+                builds: Mutex::default(),
                 build_limits: config.build_limits,
                 routes: config.routes,
                 tasks: TaskTracker::new(),
@@ -184,8 +189,9 @@ impl Host for Agent {
             Order::Build(order) => {
                 let artifact = self.open_artifact(&order.artifact).await;
                 let artifact = artifact.map_err(|error| Refusal::Failed(format!("{error:#}")))?;
-                services.tasks.spawn(build::run(Arc::clone(services), order, artifact));
+                build::start(services, order, artifact);
             }
+            Order::Cancel(build) => build::cancel(services, build),
             Order::Discard(build) => {
                 build::discard(services, build)
                     .await

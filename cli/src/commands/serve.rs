@@ -14,7 +14,6 @@ use hearth_vmm_agent::{Agent, AgentSetup, EngineKind, listen_for_endpoints};
 use object_store::local::LocalFileSystem;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
@@ -79,7 +78,7 @@ async fn serve(args: Args) -> Result<()> {
     let api_listener = listen_for_api(args.listen).await?;
     let listener = listen_for_endpoints(config.plane.endpoint_port, domain.is_none())?;
     let _claim = data_dir.claim(engine)?;
-    let stop = stop_signal()?;
+    let stop = terminal::stop_signal()?;
 
     let store = Store::open_sqlite(&data_dir.database()).await?;
     let key = store.first_key().await?;
@@ -153,18 +152,4 @@ async fn listen_for_api(address: SocketAddr) -> Result<TcpListener> {
         }
         listener => listener.with_context(|| format!("listening on {address}")),
     }
-}
-
-/// A closed terminal counts too: dying of it would lose every running microVM.
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let (mut interrupt, mut hangup) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    })
 }

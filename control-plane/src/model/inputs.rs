@@ -212,4 +212,5 @@ static REGISTRY: Pattern = Pattern::new("[a-zA-Z0-9.-]+(:[0-9]+)?");
 static A_REGISTRY: &[Member] = &[required("registry", &Text(Bounds(1, 256), Some(&REGISTRY)))];
 pub(crate) static LOGIN: Input = Input(&[A_REGISTRY]);
 pub(crate) static PUT_LOGIN: Input = Input(&[A_REGISTRY, &[required("username", &IDENTIFIER)]]);
+pub(crate) static LOAN: Input = Input(&[&[required("roleArn", &ROLE_ARN)]]);
 pub(crate) static NOTHING: Input = Input(&[]);

@@ -1,10 +1,10 @@
 //! Builds: a create or an update records a version, and orders its one build.
 
 use hearth_protocol::api::{
-    Architecture, Build, BuildImage, BuildOptions, BuildSpec, CreateImage, Image, ImageState, Page,
-    StartedBuild, Tags,
+    Architecture, Build, BuildImage, BuildOptions, BuildSpec, CreateImage, Empty, Image,
+    ImageState, Page, StartedBuild, Tags,
 };
-use hearth_protocol::host::Event;
+use hearth_protocol::host::{Event, Order};
 use hearth_protocol::{BuildId, ImageName, ImageVersion, Timestamp};
 use serde::Deserialize;
 
@@ -85,6 +85,12 @@ pub(crate) async fn build_image(
     };
     let started = start(&plane, &caller, &name, tags.as_ref(), spec, options).await;
     announce(&plane, &caller, started, state, None).await
+}
+
+/// Hearth's own. The build fails soon after, unless it has ended.
+pub(crate) async fn cancel(plane: Plane, caller: Caller, input: OnVersion) -> Result<Empty> {
+    plane.host.submit(Order::Cancel(input.find(&plane, &caller).await?.build)).await?;
+    Ok(Empty {})
 }
 
 pub(crate) async fn get(plane: Plane, caller: Caller, input: OnVersion<Which>) -> Result<Build> {

@@ -1,6 +1,6 @@
 //! Where output goes, and Hearth's own way to follow that of one microVM or one build.
 
-use hearth_protocol::api::{LogLine, LogPage, Logging, MicrovmState};
+use hearth_protocol::api::{LogLine, LogPage, Logging, MicrovmState, default_log_group};
 use hearth_protocol::host::LogTarget;
 use hearth_protocol::{ImageName, ImageVersion, Timestamp};
 use serde::Deserialize;
@@ -36,7 +36,7 @@ pub(super) fn target(
     let day = Timestamp::now().rfc_3339()[.."2000-01-01".len()].replace('-', "/");
     Some(LogTarget {
         account: caller.account,
-        group: group.unwrap_or_else(|| format!("/aws/lambda-microvms/{image}")),
+        group: group.unwrap_or_else(|| default_log_group(image)),
         stream: stream.unwrap_or_else(|| format!("{day}[{version}]{source}")),
         source,
     })

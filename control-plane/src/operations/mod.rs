@@ -3,6 +3,7 @@
 pub(crate) mod builds;
 pub(crate) mod connectors;
 pub(crate) mod images;
+pub(crate) mod loans;
 pub(crate) mod logins;
 pub(crate) mod logs;
 pub(crate) mod managed;

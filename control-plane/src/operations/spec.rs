@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use hearth_protocol::api::{
-    Architecture, BuildSpec, Hook, Hooks, REGISTRY_SCHEME, Resources, base_image_arn,
+    Architecture, BuildSpec, DEFAULT_MEMORY_MIB, Hook, Hooks, MEMORY_SIZES_MIB, REGISTRY_SCHEME,
+    Resources, base_image_arn,
 };
 use hearth_protocol::{ImageName, ImageVersion, Secret};
 use strum::VariantArray;
@@ -12,8 +13,6 @@ use super::refuse_if_set;
 use crate::Caller;
 use crate::error::{Result, invalid};
 
-const MEMORY_SIZES_MIB: [i32; 5] = [512, 1024, 2048, 4096, 8192];
-const DEFAULT_MEMORY_MIB: i32 = 2048;
 const BASE_IMAGE_VERSION: &str = "1.0";
 
 /// The variables that every app gets, and that an image may therefore not set.

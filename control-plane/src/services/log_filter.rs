@@ -1,16 +1,26 @@
-//! CloudWatch's filter patterns for plain text: `all these`, `"a phrase"`, `?either ?or`, `-not`.
+//! CloudWatch's filter patterns for plain text: `all these`, `"a phrase"`, `?either ?or`, `-not`,
+//! or `%a regular expression%`.
 
-#[derive(Debug, Default, PartialEq, Eq)]
+use regex::{Regex, RegexBuilder};
+
+const MOST_COMPILED_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Default)]
 pub(super) struct Filter {
     all: Vec<String>,
     any: Vec<String>,
     none: Vec<String>,
+    expression: Option<Regex>,
 }
 
 impl Filter {
-    /// `None` for what is not such a pattern: JSON, columns, a regular expression, an open quote.
+    /// `None` for what is not such a pattern: JSON, columns, an open quote.
     pub(super) fn parse(pattern: &str) -> Option<Self> {
         let (mut filter, mut rest) = (Self::default(), pattern.trim());
+        if let Some(expression) = rest.strip_prefix('%').and_then(|it| it.strip_suffix('%')) {
+            let expression = RegexBuilder::new(expression).size_limit(MOST_COMPILED_BYTES).build();
+            return Some(Self { expression: Some(expression.ok()?), ..filter });
+        }
         while !rest.is_empty() {
             let (list, text) = match (rest.strip_prefix('?'), rest.strip_prefix('-')) {
                 (Some(text), _) => (&mut filter.any, text),
@@ -33,6 +43,7 @@ impl Filter {
         // As on AWS, the optional terms count only when they stand alone.
         let any_counts = !self.any.is_empty() && self.all.is_empty() && self.none.is_empty();
         self.all.iter().all(is_in)
+            && self.expression.as_ref().is_none_or(|it| it.is_match(message))
             && !self.none.iter().any(is_in)
             && (!any_counts || self.any.iter().any(is_in))
     }
@@ -54,9 +65,12 @@ mod tests {
                 .collect::<Vec<_>>()
                 .join("|")
         };
-        let patterns = ["", "a  b", "\"a b\"", "a -b", "?b ?c"];
-        assert_eq!(patterns.map(kept), ["a b|b a|a|c", "a b|b a", "a b", "a", "a b|b a|c"]);
-        assert_eq!(["{ $.a = 1 }", "\"a"].map(Filter::parse), [None, None]);
+        let patterns = ["", "a  b", "\"a b\"", "a -b", "?b ?c", "%^[Bb]|c%"];
+        assert_eq!(
+            patterns.map(kept),
+            ["a b|b a|a|c", "a b|b a", "a b", "a", "a b|b a|c", "b a|c"]
+        );
+        assert!(["{ $.a = 1 }", "\"a", "%(%"].into_iter().all(|it| Filter::parse(it).is_none()));
     }
 
     proptest! {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::log_filter::Filter;
-use super::not_served;
+use super::{log_groups, not_served};
 use crate::error::{Error, Result, not_found};
 use crate::store::{LogEvent, LogRange, LogStream};
 use crate::{Caller, Plane};
@@ -78,7 +78,10 @@ pub(super) async fn answer(
         let token = input.next_token.as_ref().map(|token| plane.seal_key.open(token)).transpose();
         Result::<_>::Ok(Reading { plane, caller, token: token.map_err(|_| bad_token())?, input })
     };
+    let group = || serde_json::from_slice(body).map_err(|error| bad(error.to_string()));
     let output = match operation {
+        "PutRetentionPolicy" => log_groups::retain(plane, caller, group()?).await?,
+        "DeleteLogGroup" => log_groups::delete(plane, caller, group()?).await?,
         "DescribeLogGroups" => reading()?.groups().await?,
         "DescribeLogStreams" => reading()?.streams().await?,
         "GetLogEvents" => reading()?.events().await?,
@@ -146,7 +149,7 @@ impl Reading<'_> {
     }
 
     async fn search(&self) -> Result<Value> {
-        let unknown = "Hearth's filter patterns have terms, \"phrases\", ?optional terms and -excluded ones only.";
+        let unknown = "Hearth's filter patterns have terms, \"phrases\", ?optional terms and -excluded ones, or one %regular expression%.";
         let filter = Filter::parse(&self.input.filter_pattern).ok_or_else(|| bad(unknown))?;
         let after = match &self.token {
             Some(Token::After(at, stream, position)) => (*at, stream.clone(), *position),

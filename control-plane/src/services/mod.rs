@@ -2,6 +2,7 @@
 
 pub(crate) mod identity;
 mod log_filter;
+mod log_groups;
 mod logs;
 pub(crate) mod s3;
 

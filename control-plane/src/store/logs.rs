@@ -9,10 +9,9 @@ use sqlx::{AnyConnection, query};
 
 use super::Store;
 use super::row::Columns;
-use crate::LogLimits;
 
 /// What a row costs besides its message, so that many short lines count for what they take.
-const EVENT_OVERHEAD: i64 = 128;
+pub(super) const EVENT_OVERHEAD: i64 = 128;
 
 pub(crate) struct LogStream {
     pub(crate) id: String,
@@ -20,7 +19,7 @@ pub(crate) struct LogStream {
     pub(crate) first_at: Timestamp,
     pub(crate) last_at: Timestamp,
     /// The positions of its first event ever, and of the next.
-    origin: i64,
+    pub(super) origin: i64,
     pub(crate) next: i64,
 }
 
@@ -46,7 +45,7 @@ impl LogStream {
         blake3::hash(format!("{account}:{group}:{name}").as_bytes()).to_hex()[..24].into()
     }
 
-    fn read(row: Columns) -> Result<Self> {
+    pub(super) fn read(row: Columns) -> Result<Self> {
         let (first_at, last_at) = (row.time("first_at")?, row.time("last_at")?);
         Ok(Self {
             id: row.text("id")?,
@@ -205,84 +204,5 @@ impl Store {
         .bind(i64::try_from(limit)?)
         .fetch_all(&self.reader);
         rows.await?.into_iter().map(Columns).map(LogEvent::read).collect()
-    }
-
-    /// Enforces the retention time and the total size.
-    pub(crate) async fn trim_logs(&self, limits: LogLimits, now: Timestamp) -> Result<()> {
-        let oldest = (now - limits.retention).millis();
-        let streams = query("SELECT * FROM log_streams ORDER BY last_at DESC")
-            .fetch_all(&self.reader)
-            .await?;
-        let mut total = 0;
-        for stream in streams.into_iter().map(Columns).map(LogStream::read) {
-            let LogStream { id, first_at, last_at, origin, next, .. } = stream?;
-            total += (next - origin).min(limits.stream_bytes.into()).unsigned_abs();
-            let keep_from = if total > limits.total_bytes { last_at.millis() + 1 } else { oldest };
-            if first_at.millis() >= keep_from {
-                continue;
-            }
-            let mut transaction = self.writer.begin().await?;
-            for statement in [
-                "DELETE FROM log_events WHERE stream = $1 AND at < $2",
-                "DELETE FROM log_streams WHERE id = $1 AND last_at < $2",
-                "UPDATE log_streams SET first_at = COALESCE((SELECT MIN(at) FROM log_events WHERE stream = $1), $2) WHERE id = $1",
-            ] {
-                query(statement).bind(&id).bind(keep_from).execute(&mut *transaction).await?;
-            }
-            transaction.commit().await?;
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use hearth_protocol::host::Event;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn logs_are_held_to_a_streams_cap_the_retention_time_and_the_total() {
-        let dir = tempfile::tempdir().unwrap();
-        let (store, account) =
-            (Store::open_sqlite(&dir.path().join("db")).await.unwrap(), AccountId::random());
-        let line = 1 + EVENT_OVERHEAD as u32;
-        let mut limits = LogLimits {
-            stream_bytes: 3 * line,
-            total_bytes: u64::MAX,
-            retention: Duration::from_millis(100),
-        };
-        for (stream, lines, at) in
-            [("old", "a", 1), ("mixed", "b", 2), ("mixed", "c", 150), ("full", "defgh", 160)]
-        {
-            let target =
-                LogTarget { account, group: "g".into(), stream: stream.into(), source: "s".into() };
-            let lines = lines.chars().map(String::from).collect();
-            store
-                .apply(
-                    vec![Event::Output { target, lines, at: Timestamp::from_millis(at) }],
-                    limits,
-                )
-                .await
-                .unwrap();
-        }
-        let left = async || {
-            let events = store
-                .log_events_of_group(account, "g", Default::default(), None, 99)
-                .await
-                .unwrap();
-            (
-                events.into_iter().map(|it| it.message).collect::<String>(),
-                store.log_streams(account, "g").await.unwrap().len(),
-            )
-        };
-        assert_eq!(left().await, ("abcfgh".into(), 3));
-        store.trim_logs(limits, Timestamp::from_millis(200)).await.unwrap();
-        assert_eq!(left().await, ("cfgh".into(), 2));
-        limits.total_bytes = (3 * line).into();
-        store.trim_logs(limits, Timestamp::from_millis(200)).await.unwrap();
-        assert_eq!(left().await, ("fgh".into(), 1));
     }
 }

@@ -5,6 +5,7 @@ mod connectors;
 mod events;
 mod images;
 mod keys;
+mod log_removal;
 mod logins;
 mod logs;
 mod microvms;

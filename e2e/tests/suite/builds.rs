@@ -29,7 +29,8 @@ async fn each_instruction_does_what_it_does_in_docker() {
         COPY one.txt /etc
         RUN useradd -u 1234 -G audio web && rm /etc/issue && rm -r /etc/apt && mkdir /etc/apt \
             && ln one.txt linked && ln -s nowhere dangling && mkfifo pipe && chmod 4711 two.txt \
-            && chown web:audio one.txt && head -c 16 /dev/urandom | base64 >stamp && (sleep 999 &)
+            && chown web:audio one.txt && head -c 16 /dev/urandom | base64 >stamp && (sleep 999 &) \
+            && touch -d @1.25 stamp
         USER web
         WORKDIR /var/own
         RUN ["sh", "-c", "id -un >who"]
@@ -70,6 +71,7 @@ async fn each_instruction_does_what_it_does_in_docker() {
             "sh('cd /srv/app; stat -c %U:%G:%a:%h linked two.txt').split()",
             json!(["web:audio:644:2", "root:root:4711:1"]),
         ),
+        ("os.stat('/srv/app/stamp').st_mtime", json!(1.25)),
         // What the validate hook did was thrown away with its guest.
         ("hooks", json!([])),
     ] {

@@ -11,7 +11,8 @@ use crate::harness::{SMALL_GUESTS, World, fixture, internet};
 
 const SUBJECTS: [&str; 7] = ["add", "copy", "run", "settings", "stages", "syntax", "variables"];
 /// Those that ask most of an engine.
-const SAMPLE: [&str; 6] = [
+const SAMPLE: [&str; 7] = [
+    "a-hard-link-keeps-the-owner",
     "a-folder-is-made-anew",
     "a-step-sees-the-image",
     "a-cache-mount",

@@ -1,7 +1,7 @@
 //! The root filesystem: the image under a writable overlay, with `/proc`, `/sys` and `/dev`.
 
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown, symlink};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -88,6 +88,8 @@ fn mount_devices(dev: &Path) -> Result<()> {
     }
     let terminals = "newinstance,ptmxmode=0666,mode=0620,gid=5";
     mount("devpts", "devpts", &dev.join("pts"), MountFlags::NOSUID, terminals)?;
+    // gVisor gives the terminals' mode to their folder too.
+    fs::set_permissions(dev.join("pts"), Permissions::from_mode(0o755))?;
     mount("tmpfs", "shm", &dev.join("shm"), MountFlags::NOSUID | MountFlags::NODEV, "mode=1777")
 }
 

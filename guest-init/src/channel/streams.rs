@@ -11,7 +11,7 @@ use h2::RecvStream;
 use h2::server::SendResponse;
 use hearth_protocol::guest::{
     CHANGES_PREFIX, Call, Freeze, Furnish, GUEST_ADDRESS, MAX_FRAME, MAX_MESSAGE, PORT_PREFIX,
-    ReadOutput, Resize, SHELL_PREFIX, Settle, Start, Stream, Tail, Thaw, Wait,
+    ReadOutput, Resize, SHELL_PREFIX, Settle, Shield, Start, Stream, Tail, Thaw, Wait,
 };
 use http::{Request, Response, StatusCode};
 use tokio::io::AsyncReadExt;
@@ -53,6 +53,7 @@ pub(super) async fn serve(
         return export_changes(&guest, mount.to_owned(), stream).await;
     }
     match path {
+        Shield::PATH => answer(stream, async |call: Shield| guest.shield(&call)).await,
         Furnish::PATH => answer(stream, async |call: Furnish| guest.furnish(call)).await,
         Start::PATH => answer(stream, async |call: Start| guest.start(call)).await,
         Settle::PATH => answer(stream, async |Settle| guest.settle().await).await,
@@ -93,7 +94,7 @@ async fn connect(guest: &Guest, port: u16) -> io::Result<TcpStream> {
 
 async fn export_changes(guest: &Guest, mount: String, stream: Stream) -> Result<()> {
     let mut out = SyncIoBridge::new(stream);
-    let changes = guest.changes.enter()?;
+    let changes = guest.enter_changes()?;
     let export = move || {
         changes.archive(&mount, &mut out).inspect_err(|error| eprintln!("{error:#}"))?;
         Ok(out.shutdown()?)

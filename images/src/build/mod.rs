@@ -50,8 +50,9 @@ pub trait Runner: Sync {
     /// Part of each step's cache key, since engines need not give the same result.
     fn engine(&self) -> String;
 
-    /// Whether guests cannot see a layer's extended attributes, and so drop them from what they change.
-    fn hides_attributes(&self) -> bool;
+    /// Whether guests lose what gVisor's do: the extended attributes of the layers below, and the
+    /// owner of a file that gets a hard link.
+    fn is_lossy(&self) -> bool;
 
     /// Adds a line to the build's log.
     fn say(&self, line: String);
@@ -85,8 +86,8 @@ pub fn build(artifact: Artifact, options: &BuildOptions, site: &Site) -> Result<
         Artifact::Zip(zip) => zip,
     };
     let limits = &site.store.allowance.limits;
-    let mut context = Context::open(zip, limits).map_err(BuildError::Archive)?;
     let asked = options.dockerfile.as_deref();
+    let mut context = Context::open(zip, asked, limits).map_err(BuildError::Archive)?;
     if let Some((name, text)) = context.take_dockerfile(asked)? {
         let dockerfile = dockerfile::parse(&name, &text)?;
         return finish(
@@ -101,6 +102,12 @@ pub fn build(artifact: Artifact, options: &BuildOptions, site: &Site) -> Result<
 }
 
 impl Site<'_> {
+    fn say_if_lost(&self, what: &str) {
+        if self.runner.is_lossy() {
+            self.runner.say(format!("Not preserved in guests on {}: {what}", self.runner.engine()));
+        }
+    }
+
     /// `scratch`, a built-in base, or an image in a registry.
     fn image(&self, reference: &str) -> Result<State> {
         let mut config = Config::default();

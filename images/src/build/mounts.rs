@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 use hearth_protocol::guest::{Furnish, MOUNTS_DIR, Mount, MountSource};
 
 use super::stage::Stage;
-use crate::copy::{Destination, Piece, fingerprint};
+use crate::copy::{Destination, Piece, fingerprint, times};
 use crate::dockerfile::{MountKind, MountSpec};
-use crate::layer::{Draft, Key, Node, Stack, Times};
+use crate::layer::{Draft, Key, Node, Stack};
 use crate::tree::{Attributes, Tree};
 use crate::{Layer, LayerId, paths};
 
@@ -23,8 +23,8 @@ const MOST_CACHE_LAYERS: usize = 8;
 pub(super) struct Mounts {
     pub(super) furnish: Furnish,
     pub(super) secret_variables: BTreeMap<String, String>,
-    /// The layers that the step's result depends on: the binds, and what the caches start as.
-    pub(super) inputs: Vec<Layer>,
+    /// The fingerprints of the binds, and of what the caches start as.
+    pub(super) inputs: Vec<Key>,
     binds: Vec<Layer>,
     caches: BTreeMap<String, Vec<Layer>>,
 }
@@ -94,8 +94,8 @@ impl Mounts {
             MountKind::Tmpfs { bytes } => MountSource::Tmpfs { bytes: *bytes },
             MountKind::Bind { from, source } => {
                 let name = number.to_string();
-                let layer = copy(stage, from.as_deref(), source, &name)?;
-                self.inputs.push(layer.clone());
+                let (layer, content) = copy(stage, from.as_deref(), source, &name)?;
+                self.inputs.push(content);
                 self.binds.push(layer);
                 MountSource::Layered(name)
             }
@@ -105,7 +105,11 @@ impl Mounts {
                 let seed = seed.as_ref().map(|seed| (&seed.layers, source));
                 let name = Key::of("cache name", (id, access, seed)).to_string();
                 let first = match from {
-                    Some(from) => copy(stage, Some(from), source, &name)?,
+                    Some(from) => {
+                        let (layer, content) = copy(stage, Some(from), source, &name)?;
+                        self.inputs.push(content);
+                        layer
+                    }
                     None => store.once(Key::of("empty cache", &name), || {
                         let own = Attributes {
                             uid: access.uid,
@@ -120,12 +124,15 @@ impl Mounts {
                         destination(&name).fill(&[empty], &[], store)
                     })?,
                 };
-                let kept = store.memo(Key::of("cache", &name)).and_then(|ids| {
+                let memo = Key::of("cache", &name);
+                if stage.stages.must_empty(&name) {
+                    store.keep_memo(memo, &[])?;
+                }
+                let kept = store.memo(memo).and_then(|ids| {
                     let ids: Vec<LayerId> = serde_json::from_slice(&ids).ok()?;
                     ids.into_iter().map(|id| store.find(id)).collect()
                 });
-                self.caches.insert(name.clone(), kept.unwrap_or_else(|| vec![first.clone()]));
-                self.inputs.push(first);
+                self.caches.insert(name.clone(), kept.unwrap_or_else(|| vec![first]));
                 MountSource::Layered(name)
             }
             MountKind::Secret { id, variable, is_required, access } => {
@@ -158,25 +165,28 @@ fn destination(name: &str) -> Destination {
     Destination { path: place(name), ..Destination::default() }
 }
 
-/// A layer with `source` as the mount of that name.
-fn copy(stage: &Stage, from: Option<&str>, source: &str, name: &str) -> Result<Layer> {
+/// A layer with `source` as the mount of that name, and its fingerprint. The layer has the times
+/// that the files have now, which a program that works with a cache mount relies on.
+fn copy(stage: &Stage, from: Option<&str>, source: &str, name: &str) -> Result<(Layer, Key)> {
     let (store, source) = (&stage.site.store, paths::clean(source));
     let fill = |piece| destination(name).fill(&[piece], &[], store);
     let Some(from) = from else {
         let piece = stage.context().exactly(&source)?;
-        let key = Key::of("bind", (name, fingerprint(std::slice::from_ref(&piece))?));
-        return store.once(key, || fill(piece));
+        let content = fingerprint(std::slice::from_ref(&piece))?;
+        let key = Key::of("bind", (name, content, times(&piece)));
+        return Ok((store.once(key, || fill(piece))?, content));
     };
     let layers = &stage.source(from)?.layers;
+    let piece = || stage.selector(&Stack::of(layers), from).exactly(&source);
     let key = Key::of("bind", (name, layers, &source));
-    store.once(key, || fill(stage.selector(&Stack::of(layers), from).exactly(&source)?))
+    Ok((store.once(key, || fill(piece()?))?, store.key_once(key, || fingerprint(&[piece()?]))?))
 }
 
 /// Made by the guest, they would be among the step's changes. Each says whether it is a folder.
 fn mount_points(stage: &Stage, points: &[(String, bool)]) -> Result<Layer> {
     let (store, below) = (&stage.site.store, &stage.state.layers);
     store.once(Key::of("mount points", (below, points)), || {
-        let mut draft = Draft::new(store, below, Times::DoNotCount)?;
+        let mut draft = Draft::new(store, below)?;
         for (target, is_dir) in points {
             let path = draft.view().resolve(target.as_ref())?;
             match draft.view().entry(&path)? {

@@ -38,7 +38,7 @@ impl Stage<'_> {
         let (engine, options) = (self.site.runner.engine(), self.stages.options);
         let inputs = (&process, script, has_network, &specs, &mounts.inputs);
         let key = Key::of("run", (engine, self.state.lineage, inputs));
-        self.add_layer(key, options.no_cache, |stage| {
+        let layer = self.add_layer(key, |stage| {
             let is_proxy = |name: &String| PROXY_ARGUMENTS.contains(&&*name.to_lowercase());
             for (name, value) in options.arguments.iter().filter(|(name, _)| is_proxy(name)) {
                 process.env.entry(name.clone()).or_insert_with(|| value.clone());
@@ -59,6 +59,10 @@ impl Stage<'_> {
                 false => anyhow!("it exited with code {code}. Its output ends:\n{output}"),
             })
         })?;
+        if let Some(link) = layer.notes().link {
+            let what = "the earlier owner and setuid bit of hard-linked files";
+            self.site.say_if_lost(&format!("{what}, such as {link}"));
+        }
         self.state.lineage = Key::of("after", (self.state.lineage, key));
         Ok(())
     }

@@ -44,7 +44,10 @@ impl Stage<'_> {
                     config.volumes.insert(path, Empty {});
                 }
             }
-            Setting::StopSignal(signal) => config.stop_signal = words.expand(signal)?,
+            Setting::StopSignal(signal) => {
+                config.stop_signal = words.expand(signal)?;
+                ensure!(is_signal(&config.stop_signal), "{:?} is not a signal", config.stop_signal);
+            }
             Setting::Healthcheck(check) => config.healthcheck = Some(check.clone()),
             Setting::Trigger(trigger) => config.on_build.push(trigger.clone()),
             Setting::Author => {}
@@ -75,6 +78,14 @@ fn expand_pairs(words: Words, pairs: &[(String, String)]) -> Result<Vec<(String,
         Ok((name, words.expand(value)?))
     };
     pairs.iter().map(expand).collect()
+}
+
+fn is_signal(text: &str) -> bool {
+    const NAMES: &str = "ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL PROF PWR QUIT \
+        RTMAX RTMIN SEGV STKFLT STOP SYS TERM TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ";
+    let upper = text.to_uppercase();
+    let name = upper.trim_start_matches("SIG").split(['+', '-']).next();
+    text.parse().is_ok_and(|number: u32| number > 0) || NAMES.split(' ').any(|it| Some(it) == name)
 }
 
 /// Reads `80`, `53/udp` or `8000-8010`. As in Docker, a host's part before a colon is ignored.

@@ -78,17 +78,16 @@ impl<'a> Stage<'a> {
     pub(super) fn add_layer(
         &mut self,
         key: Key,
-        is_stale: bool,
         make: impl FnOnce(&Self) -> Result<Layer>,
-    ) -> Result<()> {
+    ) -> Result<Layer> {
         let mut is_cached = true;
-        let layer = self.site.store.once_unless(is_stale, key, || {
+        let layer = self.site.store.once_unless(self.stages.options.no_cache, key, || {
             is_cached = false;
             make(self)
         })?;
         if is_cached {
             self.site.runner.say("Cached".into());
         }
-        self.state.push(layer, self.site)
+        self.state.push(layer.clone(), self.site).map(|()| layer)
     }
 }

@@ -1,7 +1,7 @@
 //! One Dockerfile's stages, and the images and arguments that they share.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -27,6 +27,7 @@ pub(super) struct Stages<'a> {
     built: RefCell<HashMap<usize, Rc<State>>>,
     /// So that a tag means one image throughout.
     pulled: RefCell<HashMap<String, Rc<State>>>,
+    emptied_caches: RefCell<HashSet<String>>,
 }
 
 impl<'a> Stages<'a> {
@@ -45,9 +46,19 @@ impl<'a> Stages<'a> {
         for (name, value) in &mut globals {
             options.arguments.get(name).inspect(|given| value.clone_from(given));
         }
-        let (budget, built, pulled) = Default::default();
-        let mut stages =
-            Self { site, context, options, dockerfile, target, globals, budget, built, pulled };
+        let (budget, built, pulled, emptied_caches) = Default::default();
+        let mut stages = Self {
+            site,
+            context,
+            options,
+            dockerfile,
+            target,
+            globals,
+            budget,
+            built,
+            pulled,
+            emptied_caches,
+        };
         for step in &dockerfile.arguments {
             let Action::Arg(arguments) = &step.action else { continue };
             let mut globals = stages.globals.clone();
@@ -63,6 +74,11 @@ impl<'a> Stages<'a> {
 
     pub(super) fn words(&'a self, variables: &'a BTreeMap<String, String>) -> Words<'a> {
         Words { escape: self.dockerfile.escape, variables, budget: &self.budget }
+    }
+
+    /// A build without the cache empties each cache mount, the first time that it meets it.
+    pub(super) fn must_empty(&self, cache: &str) -> bool {
+        self.options.no_cache && self.emptied_caches.borrow_mut().insert(cache.into())
     }
 
     /// Carries out an `ARG`.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use hearth_protocol::guest::{Process, User};
 
 use super::{Image, Site};
-use crate::layer::{Draft, Key, Stack, Times};
+use crate::layer::{Draft, Key, Stack};
 use crate::tree::{Attributes, Tree};
 use crate::{Config, Layer, paths};
 
@@ -41,9 +41,7 @@ impl State {
         for what in notes.omissions.0 {
             site.runner.say(format!("Not preserved: {what}"));
         }
-        for what in notes.attributes.0.iter().filter(|_| site.runner.hides_attributes()) {
-            site.runner.say(format!("Not preserved in guests on {}: {what}", site.runner.engine()));
-        }
+        notes.attributes.0.iter().for_each(|what| site.say_if_lost(what));
         self.lineage = Key::of("layer", (self.lineage, &layer));
         if !layer.is_empty()? {
             // overlayfs refuses a layer twice in one stack. The upper use hides the lower wholly.
@@ -67,7 +65,7 @@ impl State {
         let (uid, gid) = self.owner(owner)?;
         let key = Key::of("folder", (&self.layers, path.as_os_str(), uid, gid));
         let layer = site.store.once(key, || {
-            let mut draft = Draft::new(&site.store, &self.layers, Times::DoNotCount)?;
+            let mut draft = Draft::new(&site.store, &self.layers)?;
             draft.missing_folders = Attributes { uid, gid, ..Attributes::new(0o755) };
             draft.make_dirs(path)?;
             draft.commit()

@@ -54,18 +54,20 @@ impl Stage<'_> {
         let is_linked = transfer.link && destination.mode.is_none();
         let below = if is_linked { Vec::new() } else { self.state.layers.clone() };
         let fill = |pieces: Vec<Piece>| destination.fill(&pieces, &below, &self.site.store);
+        let before = (!is_linked).then_some(self.state.lineage);
+        let key = |fingerprint| Key::of("copy", (before, &destination, fingerprint));
 
         let Some(from) = words.expand_flag(transfer.from.as_ref())? else {
             let pieces = select(self, self.context())?;
-            let key = Key::of("copy", (&below, &destination, fingerprint(&pieces)?));
-            return self.add_layer(key, false, |_| fill(pieces));
+            return self.add_layer(key(fingerprint(&pieces)?), |_| fill(pieces)).map(drop);
         };
-        // Layers are named by their content, so none has to be read to find the key.
         let source = self.source(&from)?;
-        let inputs = (&source.layers, &wanted, &excludes, transfer.parents);
-        self.add_layer(Key::of("copy from", (&below, &destination, inputs)), false, |stage| {
-            fill(select(stage, stage.selector(&Stack::of(&source.layers), &from))?)
-        })
+        let pieces =
+            |stage: &Self| select(stage, stage.selector(&Stack::of(&source.layers), &from));
+        // Layers never change, so they are read only once to find the key.
+        let inputs = Key::of("sources", (&source.layers, &wanted, &excludes, transfer.parents));
+        let fingerprint = self.site.store.key_once(inputs, || fingerprint(&pieces(self)?))?;
+        self.add_layer(key(fingerprint), |stage| fill(pieces(stage)?)).map(drop)
     }
 
     fn pieces(

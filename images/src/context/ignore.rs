@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use globset::{Glob, GlobBuilder, GlobSet};
+use anyhow::{Context, Result, ensure};
+use regex::{Regex, RegexSet};
 
 use crate::paths;
 
 #[derive(Debug, Default)]
 pub struct Ignore {
-    patterns: GlobSet,
+    patterns: RegexSet,
     /// For each pattern, whether it begins with `!`.
     exceptions: Vec<bool>,
 }
@@ -26,9 +26,9 @@ impl Ignore {
         Self::new(patterns.iter().map(|pattern| rule(pattern)))
     }
 
-    fn new(rules: impl Iterator<Item = Result<(Glob, bool)>>) -> Result<Self> {
-        let (globs, exceptions): (Vec<_>, _) = rules.collect::<Result<_>>()?;
-        Ok(Self { patterns: GlobSet::new(globs)?, exceptions })
+    fn new(rules: impl Iterator<Item = Result<(String, bool)>>) -> Result<Self> {
+        let (expressions, exceptions): (Vec<_>, _) = rules.collect::<Result<_>>()?;
+        Ok(Self { patterns: RegexSet::new(expressions)?, exceptions })
     }
 
     /// A pattern that matches a folder covers all below it.
@@ -37,7 +37,8 @@ impl Ignore {
             return false;
         }
         let ancestors = path.ancestors().filter(|it| !it.as_os_str().is_empty());
-        let last_match = ancestors.flat_map(|it| self.patterns.matches(it)).max();
+        let last_match =
+            ancestors.flat_map(|it| self.patterns.matches(&it.to_string_lossy())).max();
         last_match.is_some_and(|index| !self.exceptions[index])
     }
 
@@ -48,18 +49,47 @@ impl Ignore {
 }
 
 /// A pattern, and whether it is an exception.
-fn rule(line: &str) -> Result<(Glob, bool)> {
+fn rule(line: &str) -> Result<(String, bool)> {
     let exception = line.trim().strip_prefix('!');
     let pattern = paths::clean(exception.unwrap_or(line).trim());
-    // Docker lets `**.log` cross folders too.
-    let pattern = pattern.to_string_lossy().replace("**.", "**/*.");
-    Ok((glob(&pattern)?, exception.is_some()))
+    Ok((expression(&pattern.to_string_lossy())?, exception.is_some()))
 }
 
-/// A pattern as Docker reads it: `*` stops at a slash, and braces are ordinary letters.
-pub(crate) fn glob(pattern: &str) -> Result<Glob> {
-    let pattern = pattern.replace('{', r"\{").replace('}', r"\}");
-    Ok(GlobBuilder::new(&pattern).literal_separator(true).build()?)
+/// For one name of a path.
+pub(crate) fn glob(pattern: &str) -> Result<Regex> {
+    Ok(Regex::new(&expression(&pattern.replace("**", "*"))?)?)
+}
+
+/// A pattern as Docker reads it. `*` stops at a slash, and `**` stands for any folders.
+fn expression(pattern: &str) -> Result<String> {
+    let literal = |character: char| regex::escape(character.encode_utf8(&mut [0; 4]));
+    let is_plain = |rest: &&str| !rest.starts_with('/') && !rest.contains(['*', '?', '[', '\\']);
+    if let Some(ending) = pattern.strip_prefix("**").filter(is_plain) {
+        return Ok(format!("{}$", regex::escape(ending)));
+    }
+    let (mut expression, mut rest) = (String::from("(?s)^"), pattern.chars().peekable());
+    let mut is_in_class = false;
+    while let Some(character) = rest.next() {
+        expression += &match character {
+            '\\' => literal(rest.next().context("it ends with a backslash")?),
+            '-' if is_in_class => "-".into(),
+            ']' if std::mem::take(&mut is_in_class) => "]".into(),
+            other if is_in_class => literal(other),
+            '[' => {
+                is_in_class = true;
+                if rest.next_if_eq(&'^').is_some() { "[^" } else { "[" }.into()
+            }
+            '*' if rest.next_if_eq(&'*').is_some() => {
+                rest.next_if_eq(&'/');
+                if rest.peek().is_some() { "(.*/)?" } else { ".*" }.into()
+            }
+            '*' => "[^/]*".into(),
+            '?' => "[^/]".into(),
+            other => literal(other),
+        };
+    }
+    ensure!(!is_in_class, "{pattern:?} has a [ with no ]");
+    Ok(expression + "$")
 }
 
 #[cfg(test)]
@@ -74,6 +104,17 @@ mod tests {
             assert!(ignore.excludes(excluded.as_ref()), "{excluded}");
         }
         for included in ["README.md", "docs/notes.md", "src/build", "build/keep/x", "# note"] {
+            assert!(!ignore.excludes(included.as_ref()), "{included}");
+        }
+    }
+
+    #[test]
+    fn wildcards_are_dockers() {
+        let ignore = Ignore::parse("**_rsa\n?.key\n[^a-c]{x}\ndocs/**/*.md\nout/**").unwrap();
+        for excluded in ["deep/id_rsa", "é.key", "d{x}", "docs/a.md", "docs/a/b/c.md", "out/a/b"] {
+            assert!(ignore.excludes(excluded.as_ref()), "{excluded}");
+        }
+        for included in ["id_rsa.pub", "ab.key", "b{x}", "dx", "a.md", "out"] {
             assert!(!ignore.excludes(included.as_ref()), "{included}");
         }
     }

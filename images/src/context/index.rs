@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use time::PrimitiveDateTime;
@@ -24,7 +25,7 @@ pub(super) struct Item {
     pub(super) kind: Kind,
     pub(super) size: u64,
     pub(super) mode: u32,
-    pub(super) mtime: i64,
+    pub(super) mtime: Duration,
 }
 
 /// A file and a link hold the number of their entry in the zip.
@@ -35,13 +36,23 @@ pub(super) enum Kind {
     Symlink(usize),
 }
 
-pub(super) fn read(zip: &ZipArchive<impl Read + Seek>, limits: &Limits) -> Result<Index> {
+/// `dockerfile` is the path that the build was told to find it at.
+pub(super) fn read(
+    zip: &ZipArchive<impl Read + Seek>,
+    dockerfile: Option<&str>,
+    limits: &Limits,
+) -> Result<Index> {
     limits.admit(zip.len() as u64, 0)?;
     let mut bytes = 0_u64;
-    let mut items = Index::new();
+    let (mut items, now) = (Index::new(), UNIX_EPOCH.elapsed()?);
+    // Some programs on Windows claim to be on Unix, where a backslash is a letter like any other.
+    let has_slashes = zip.file_names().any(|name| name.is_ok_and(|it| it.contains('/')));
     for number in 0..zip.len() {
         let entry = zip.by_index_data(number)?;
-        let name = entry.name()?.replace('\\', "/");
+        let name = match has_slashes && entry.system() == System::Unix {
+            true => entry.name()?.into_owned(),
+            false => entry.name()?.replace('\\', "/"),
+        };
         bytes = bytes.saturating_add(entry.size());
         limits.admit(0, bytes)?;
         paths::check_length(name.as_ref())?;
@@ -54,17 +65,24 @@ pub(super) fn read(zip: &ZipArchive<impl Read + Seek>, limits: &Limits) -> Resul
             Kind::File(number)
         };
         let mode = entry.unix_mode().filter(|&mode| entry.system() == System::Unix && mode != 0);
-        let mtime = entry.last_modified().and_then(|it| PrimitiveDateTime::try_from(it).ok());
         let item = Item {
             kind,
             size: entry.size(),
             mode: mode.map_or(DEFAULT_MODE, |mode| mode & 0o7777),
-            mtime: mtime.map_or(0, |time| time.assume_utc().unix_timestamp()),
+            mtime: modified(entry.last_modified()).map_or(now, |time| time.min(now)),
         };
         items.insert(paths::clean(name), item);
     }
     items.retain(|path, _| path.file_name().is_some() && !path.starts_with(FINDER_LITTER));
-    with_all_parents(without_enclosing_folder(items), limits)
+    let is_as_told = dockerfile.is_some_and(|path| items.contains_key(&paths::clean(path)));
+    with_all_parents(if is_as_told { items } else { without_enclosing_folder(items) }, limits)
+}
+
+/// The latest time that a zip's can stand for, so that no edit looks older than the last build.
+/// Zips count in steps of two seconds, and those that are made to be reproducible have no times.
+fn modified(time: Option<zip::DateTime>) -> Option<Duration> {
+    let time = PrimitiveDateTime::try_from(time.filter(|it| it.year() > 1980)?).ok()?;
+    Some(Duration::from_secs(time.assume_utc().unix_timestamp().unsigned_abs() + 2))
 }
 
 /// Compressing a folder, and not its contents, puts everything one level down.
@@ -88,7 +106,7 @@ fn without_enclosing_folder(items: Index) -> Index {
 fn with_all_parents(mut items: Index, limits: &Limits) -> Result<Index> {
     let known: Vec<_> = items.iter().map(|(path, item)| (path.clone(), item.mtime)).collect();
     let dir = |mtime| Item { kind: Kind::Dir, size: 0, mode: DEFAULT_MODE, mtime };
-    items.insert(PathBuf::new(), dir(0));
+    items.insert(PathBuf::new(), dir(Duration::ZERO));
     for (path, mtime) in known {
         for parent in path.ancestors().skip(1).map(Path::to_owned) {
             if let Some(item) = items.get(&parent) {

@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use zip::ZipArchive;
 
@@ -32,9 +32,9 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn open(zip: File, limits: &Limits) -> Result<Self> {
+    pub(crate) fn open(zip: File, dockerfile: Option<&str>, limits: &Limits) -> Result<Self> {
         let zip = ZipArchive::new(BufReader::new(zip))?;
-        Ok(Self { items: index::read(&zip, limits)?, zip: Arc::new(Mutex::new(zip)) })
+        Ok(Self { items: index::read(&zip, dockerfile, limits)?, zip: Arc::new(Mutex::new(zip)) })
     }
 
     /// Returns the Dockerfile's name and text, and from then on hides what `.dockerignore` says.
@@ -60,7 +60,10 @@ impl Context {
 
     fn text(&self, path: &Path) -> Result<String> {
         let bytes = self.file(path)?.context("it is not a file")?.bytes(1)?;
-        String::from_utf8(bytes).context("it is not UTF-8 text")
+        String::from_utf8(bytes).map_err(|error| {
+            let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            anyhow!("line {} is not UTF-8 text", before.split(|&byte| byte == b'\n').count())
+        })
     }
 
     fn describe(&self, item: &Item) -> Result<Entry> {

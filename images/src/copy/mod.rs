@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 pub(crate) use self::mode::ModeChange;
-pub(crate) use self::select::{Piece, Selector, fingerprint};
+pub(crate) use self::select::{Piece, Selector, fingerprint, times};
 use crate::decompress;
-use crate::layer::{Dialect, Draft, Layer, LayerStore, Node, Times, Unpacking};
+use crate::layer::{Dialect, Draft, Layer, LayerStore, Node, Unpacking};
 use crate::tree::{Attributes, Content, Entry, Kind, Place, Tree};
 
 #[derive(Default, Serialize)]
@@ -35,7 +35,7 @@ impl Destination {
         below: &[Layer],
         store: &LayerStore,
     ) -> Result<Layer> {
-        let mut draft = Draft::new(store, below, Times::DoNotCount)?;
+        let mut draft = Draft::new(store, below)?;
         let mode = self.mode.as_ref().and_then(ModeChange::absolute).unwrap_or(0o755);
         let (uid, gid) = self.owner.unwrap_or_default();
         draft.missing_folders = Attributes { uid, gid, ..Attributes::new(mode) };

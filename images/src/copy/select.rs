@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -39,10 +40,13 @@ pub(crate) struct Selector<'a> {
 }
 
 impl Selector<'_> {
-    /// Wildcards may match nothing.
+    /// Wildcards may match nothing, in a folder that is there.
     pub(crate) fn matching(&self, source: &str) -> Result<Vec<Piece>> {
-        let mut pieces = Vec::new();
-        for path in self.expand(&paths::clean(source), false)? {
+        let (source, mut pieces) = (paths::clean(source), Vec::new());
+        let is_plain = |name: &&OsStr| !name.to_string_lossy().contains(WILDCARDS);
+        let start: PathBuf = source.iter().take_while(is_plain).collect();
+        ensure!(self.tree.follow(&start)?.is_some(), self.missing(&start));
+        for path in self.expand(&source, false)? {
             match self.exactly(&path)? {
                 Piece::File { name, .. } if self.excludes.excludes(name.as_ref()) => {}
                 // Only what is in a folder is copied, and nothing of the folder itself.
@@ -158,14 +162,15 @@ impl Selector<'_> {
                 paths = paths.into_iter().map(|path| path.join(&*name)).collect();
                 continue;
             }
-            let matcher = glob(&name.replace("**", "*"))?.compile_matcher();
+            let matcher = glob(&name)?;
             let is_deep = has_globstar && name == "**";
             let mut pending = Vec::from_iter(paths.clone());
             paths.retain(|_| is_deep);
             while let Some(dir) = pending.pop() {
                 self.allowance.check()?;
                 for (name, entry) in self.tree.children(&self.tree.resolve(&dir)?)? {
-                    let is_new = matcher.is_match(&name) && paths.insert(dir.join(&name));
+                    let is_new =
+                        matcher.is_match(&name.to_string_lossy()) && paths.insert(dir.join(&name));
                     pending.extend((is_new && is_deep && entry.is_dir()).then(|| dir.join(name)));
                 }
                 // Links that lead back up could multiply the matches at each name.
@@ -205,4 +210,13 @@ pub(crate) fn fingerprint(pieces: &[Piece]) -> Result<Key> {
         }
     };
     Ok(Key::of("pieces", pieces.iter().map(piece).collect::<Result<Vec<_>>>()?))
+}
+
+/// Changes whenever the time of one of its files does.
+pub(crate) fn times(piece: &Piece) -> Vec<Duration> {
+    match piece {
+        Piece::File { entry, .. } => vec![entry.attributes.mtime],
+        Piece::Folder { inside, .. } => inside.iter().map(|(_, it)| it.attributes.mtime).collect(),
+        Piece::Archive { .. } => Vec::new(),
+    }
 }

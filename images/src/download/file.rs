@@ -1,7 +1,7 @@
 //! The file behind an `ADD`'s URL.
 
 use std::io::{self, Read, Seek};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Method;
@@ -10,7 +10,7 @@ use reqwest::header::{ETAG, LAST_MODIFIED};
 use url::Url;
 
 use super::{Chooser, Downloads, host};
-use crate::layer::{Draft, Key, Node, Times};
+use crate::layer::{Draft, Key, Node};
 use crate::oci::Verified;
 use crate::tree::Attributes;
 use crate::{Layer, LayerStore};
@@ -51,20 +51,20 @@ impl Downloads {
     }
 }
 
-fn modified(response: &Response) -> i64 {
-    let seconds = response.headers().get(LAST_MODIFIED).and_then(|date| {
+fn modified(response: &Response) -> Duration {
+    let time = response.headers().get(LAST_MODIFIED).and_then(|date| {
         httpdate::parse_http_date(date.to_str().ok()?).ok()?.duration_since(UNIX_EPOCH).ok()
     });
-    seconds.map_or(0, |it| it.as_secs() as i64)
+    time.unwrap_or_default()
 }
 
-fn keep(mtime: i64, body: impl Read, store: &LayerStore) -> Result<Layer> {
+fn keep(mtime: Duration, body: impl Read, store: &LayerStore) -> Result<Layer> {
     // A layer's file needs its size first, which a server need not tell.
     let (mut file, most) = (store.scratch_file()?, store.allowance.limits.bytes);
     let mut body = store.allowance.watch(body).take(most.saturating_add(1));
     let size = io::copy(&mut body, &mut file).context("downloading")?;
     file.rewind()?;
-    let mut draft = Draft::new(store, &[], Times::DoNotCount)?;
+    let mut draft = Draft::new(store, &[])?;
     draft.add(
         DOWNLOADED.as_ref(),
         Node::File(size, &mut file),

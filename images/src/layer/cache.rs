@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! <store>/steps/<key>   the ID of the layer that a step gave; locked while the step is under way
-//! <store>/memos/<key>   a registry's document, or the layers of a cache mount
+//! <store>/memos/<key>   a registry's document, a fingerprint, or the layers of a cache mount
 //! ```
 
 use std::fmt;
@@ -76,6 +76,15 @@ impl LayerStore {
         let layer = make()?;
         step.write_all_at(layer.id.to_string().as_bytes(), 0)?;
         Ok(layer)
+    }
+
+    /// The key that `work` gave for `inputs` before.
+    pub(crate) fn key_once(&self, inputs: Key, work: impl FnOnce() -> Result<Key>) -> Result<Key> {
+        if let Some(known) = self.memo(inputs).and_then(|it| blake3::Hash::from_slice(&it).ok()) {
+            return Ok(Key(known));
+        }
+        let key = work()?;
+        self.keep_memo(inputs, key.0.as_bytes()).map(|()| key)
     }
 
     pub(crate) fn memo(&self, key: Key) -> Option<Vec<u8>> {

@@ -6,11 +6,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::writer::LayerWriter;
-use super::{Layer, LayerStore, Node, Stack, Times};
+use super::{Layer, LayerStore, Node, Stack};
 use crate::paths;
 use crate::tree::{Attributes, Tree};
 
@@ -30,13 +31,13 @@ struct Folder {
 }
 
 impl<'a> Draft<'a> {
-    pub(crate) fn new(store: &'a LayerStore, below: &[Layer], times: Times) -> Result<Self> {
-        let writer = LayerWriter::new(store, times)?;
+    pub(crate) fn new(store: &'a LayerStore, below: &[Layer]) -> Result<Self> {
+        let writer = LayerWriter::new(store)?;
         let merged = Stack::of(below).under(writer.tree());
         let root = Rc::new(Folder { path: PathBuf::new(), merged });
         Ok(Self {
             writer,
-            missing_folders: Attributes::plain(0o755, 0),
+            missing_folders: Attributes::plain(0o755, Duration::ZERO),
             root,
             folders: HashMap::new(),
         })

@@ -30,7 +30,7 @@ pub(crate) use self::draft::Draft;
 use self::notes::Notes;
 pub(crate) use self::stack::Stack;
 pub(crate) use self::unpack::{Dialect, Unpacking, is_archive};
-pub(crate) use self::writer::{Node, Times};
+pub(crate) use self::writer::Node;
 use crate::Allowance;
 
 const TREE: &str = "tree";
@@ -99,6 +99,11 @@ impl Layer {
         self.dir.join(TREE)
     }
 
+    /// The paths for a [`Shield`](hearth_protocol::guest::Shield).
+    pub fn fragile(&self) -> Vec<String> {
+        self.notes().fragile
+    }
+
     pub(crate) fn is_empty(&self) -> io::Result<bool> {
         Ok(fs::read_dir(self.tree())?.next().is_none())
     }
@@ -135,7 +140,7 @@ impl LayerStore {
     }
 
     pub(crate) fn unpack_as(&self, dialect: Dialect, mut archive: impl Read) -> Result<Layer> {
-        let mut draft = Draft::new(self, &[], Times::Count)?;
+        let mut draft = Draft::new(self, &[])?;
         Unpacking { dialect, into: Path::new(""), owner: None }.unpack(&mut archive, &mut draft)?;
         // A failed sender or a wrong digest shows at the very end, after all that looks whole.
         io::copy(&mut self.allowance.watch(archive), &mut io::sink())?;

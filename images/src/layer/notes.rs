@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 const LONGEST_LIST: usize = 20;
+const MOST_FRAGILE: usize = 10_000;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Notes {
@@ -12,12 +13,25 @@ pub(crate) struct Notes {
     pub(crate) bytes: u64,
     /// What it was meant to hold, and does not.
     pub(crate) omissions: List,
-    /// The extended attributes that it holds.
+    /// What gVisor cannot keep of it: its extended attributes, and all beyond the `fragile` list.
     pub(crate) attributes: List,
+    /// One of its hard links.
+    pub(crate) link: Option<String>,
+    /// Its FIFOs, and what is setuid or setgid. See [`Shield`](hearth_protocol::guest::Shield).
+    pub(super) fragile: Vec<String>,
 }
 
 impl Notes {
     pub(super) const FILE: &str = "notes.json";
+
+    pub(super) fn add_fragile(&mut self, path: &Path) {
+        match self.fragile.len() {
+            ..MOST_FRAGILE => self.fragile.push(format!("/{}", path.display())),
+            _ => self
+                .attributes
+                .add(format!("the special mode of /{}, once it changes", path.display())),
+        }
+    }
 }
 
 /// In words for a build's log.

@@ -6,10 +6,12 @@ use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use hearth_protocol::guest::OPAQUE_XATTR;
 use rustix::fs::{lgetxattr, lgetxattr_query, llistxattr, llistxattr_query};
+use rustix::io::Errno;
 
 use super::Layer;
 use super::unpack::may_keep;
@@ -70,7 +72,10 @@ impl Stack {
 impl Tree for Stack {
     fn entry(&self, path: &Path) -> Result<Option<Entry>> {
         let Some((parent, name)) = path.parent().zip(path.file_name()) else {
-            return Ok(Some(Entry { kind: Kind::Dir, attributes: Attributes::plain(0o755, 0) }));
+            return Ok(Some(Entry {
+                kind: Kind::Dir,
+                attributes: Attributes::plain(0o755, Duration::ZERO),
+            }));
         };
         self.descend(parent)?.child(name)?.map(Found::entry).transpose()
     }
@@ -99,7 +104,7 @@ impl Found {
             mode: metadata.mode() & 0o7777,
             uid: metadata.uid(),
             gid: metadata.gid(),
-            mtime: metadata.mtime(),
+            mtime: metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default(),
             xattrs: xattrs(&on_host)?,
         };
         let kind = match metadata.file_type() {
@@ -121,7 +126,10 @@ fn is_opaque(dir: &Path) -> bool {
 }
 
 fn xattrs(path: &Path) -> Result<Vec<(String, Vec<u8>)>> {
-    let mut list = vec![0; llistxattr_query(path)?];
+    let mut list = match llistxattr_query(path) {
+        Err(Errno::NOTSUP) => Vec::new(),
+        size => vec![0; size?],
+    };
     if !list.is_empty() {
         llistxattr(path, &mut list[..])?;
     }

@@ -9,6 +9,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hearth_protocol::guest::OPAQUE_XATTR;
@@ -35,28 +36,19 @@ pub(crate) enum Node<'a> {
     Whiteout,
 }
 
-/// Whether modification times are part of a layer's identity.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Times {
-    Count,
-    /// For `COPY`, as in Docker: a fresh checkout must not redo every later step.
-    DoNotCount,
-}
-
 pub(super) struct LayerWriter<'a> {
     pub(super) store: &'a LayerStore,
     staging: TempDir,
     root: OwnedFd,
-    times: Times,
     hash: blake3::Hasher,
     pub(super) notes: Notes,
     /// Adding to a folder changes its time, so these are set last.
-    dir_times: Vec<(PathBuf, i64)>,
+    dir_times: Vec<(PathBuf, Duration)>,
     chunk: Vec<u8>,
 }
 
 impl<'a> LayerWriter<'a> {
-    pub(super) fn new(store: &'a LayerStore, times: Times) -> Result<Self> {
+    pub(super) fn new(store: &'a LayerStore) -> Result<Self> {
         let staging = TempDir::new_in(store.subdir(STAGING)?)?;
         let tree = staging.path().join(TREE);
         fs_err::create_dir(&tree)?;
@@ -66,7 +58,6 @@ impl<'a> LayerWriter<'a> {
             store,
             staging,
             root,
-            times,
             hash: blake3::Hasher::new(),
             notes: Notes::default(),
             dir_times: Vec::new(),
@@ -84,6 +75,14 @@ impl<'a> LayerWriter<'a> {
         let size = if let Node::File(size, _) = node { size } else { 0 };
         self.store.allowance.spend_on_file(size)?;
         self.notes.bytes += size;
+        if matches!(node, Node::HardLink(_)) {
+            self.notes.link.get_or_insert_with(|| format!("/{}", path.display()));
+        }
+        let has_special_bits =
+            matches!(node, Node::Dir | Node::File(..)) && attributes.mode & 0o6000 != 0;
+        if has_special_bits || matches!(node, Node::Fifo) {
+            self.notes.add_fragile(path);
+        }
         attributes
             .xattrs
             .iter()
@@ -202,8 +201,7 @@ impl<'a> LayerWriter<'a> {
 
     /// Adds an entry to the layer's identity.
     fn count(&mut self, path: &Path, kind: &str, content: &[u8], attributes: &Attributes) {
-        let mtime = (self.times == Times::Count).then_some(attributes.mtime);
-        let entry = (path.as_os_str().as_bytes(), kind, content, attributes, mtime);
+        let entry = (path.as_os_str().as_bytes(), kind, content, attributes, attributes.mtime);
         self.hash.update(&serde_json::to_vec(&entry).expect("an entry is plain data"));
     }
 
@@ -221,8 +219,8 @@ impl<'a> LayerWriter<'a> {
     }
 }
 
-fn set_time(parent: &OwnedFd, name: &OsStr, seconds: i64) -> Result<()> {
-    let time = fs::Timespec { tv_sec: seconds, tv_nsec: 0 };
+fn set_time(parent: &OwnedFd, name: &OsStr, time: Duration) -> Result<()> {
+    let time = fs::Timespec::try_from(time)?;
     let times = fs::Timestamps { last_access: time, last_modification: time };
     Ok(fs::utimensat(parent, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }

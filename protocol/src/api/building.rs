@@ -29,7 +29,7 @@ pub struct BuildOptions {
     pub target: Option<String>,
     pub arguments: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, SecretBytes>,
-    /// Runs every `RUN` again.
+    /// Does every step again, with empty cache mounts.
     pub no_cache: bool,
 }
 

@@ -8,6 +8,9 @@ use strum::{Display, EnumString};
 use super::{Empty, Hooks};
 use crate::{BuildId, ImageName, ImageVersion, Timestamp};
 
+pub const MEMORY_SIZES_MIB: [i32; 5] = [512, 1024, 2048, 4096, 8192];
+pub const DEFAULT_MEMORY_MIB: i32 = 2048;
+
 pub type Tags = BTreeMap<String, String>;
 
 /// What to build. An update replaces all of it.

@@ -15,7 +15,7 @@ pub use building::*;
 pub use error::{ApiError, ERROR_TYPE_HEADER, ErrorKind};
 pub use hooks::{Hook, HookSettings, HookState, Hooks, ImageHooks, MicrovmHooks};
 pub use image::*;
-pub use logs::{LogLine, LogPage};
+pub use logs::*;
 pub use microvm::*;
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Furnish, User};
+use super::{Furnish, Shield, User};
 
 pub trait Call: Serialize + DeserializeOwned {
     const PATH: &'static str;
@@ -23,6 +23,7 @@ macro_rules! calls {
 }
 
 calls! {
+    "/shield": Shield -> (),
     "/furnish": Furnish -> (),
     "/start": Start -> (),
     "/settle": Settle -> (),

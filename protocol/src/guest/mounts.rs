@@ -1,4 +1,4 @@
-//! What a `RUN` step sees besides its image.
+//! What is done to a guest's files before its main process starts.
 
 use serde::{Deserialize, Serialize};
 
@@ -38,4 +38,14 @@ pub enum MountSource {
         gid: u32,
         mode: u32,
     },
+}
+
+/// Precedes a start on gVisor, whose overlay drops the setuid and setgid bits of what it copies up,
+/// and cannot copy up a FIFO. So the guest does that for it, beforehand.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shield {
+    /// Those that are not such a thing in the merged image are passed over.
+    pub paths: Vec<String>,
+    /// An app is spared the copies of programs, which it would not change.
+    pub has_files: bool,
 }

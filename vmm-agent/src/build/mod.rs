@@ -2,6 +2,7 @@
 
 mod readiness;
 mod runner;
+mod shield;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use hearth_protocol::guest::{METADATA_ADDRESS, Role, Start};
 use hearth_protocol::host::{BUILD_INTERRUPTED, BuildOrder, BuildProgress, Event, INTERNAL_ERROR};
 use hearth_protocol::{BuildId, Timestamp};
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 
 use self::runner::GuestRunner;
 use crate::agent::Services;
@@ -35,21 +37,43 @@ enum Failure {
     App(String),
     #[error("{BUILD_INTERRUPTED}")]
     Interrupted,
+    #[error("The build was cancelled.")]
+    Cancelled,
     #[error("{INTERNAL_ERROR} {0:#}")]
     Internal(#[from] anyhow::Error),
 }
 
-pub(crate) async fn run(services: Arc<Services>, order: BuildOrder, artifact: Artifact) {
+pub(crate) fn start(services: &Arc<Services>, order: BuildOrder, artifact: Artifact) {
+    let stop = services.stopping.child_token();
+    services.builds.lock().insert(order.build, stop.clone());
+    services.tasks.spawn(run(Arc::clone(services), order, artifact, stop));
+}
+
+pub(crate) fn cancel(services: &Services, build: BuildId) {
+    services.builds.lock().get(&build).inspect(|stop| stop.cancel());
+}
+
+async fn run(
+    services: Arc<Services>,
+    order: BuildOrder,
+    artifact: Artifact,
+    stop: CancellationToken,
+) {
     let (build, log) = (order.build, Log::new(&services.journal, order.log.clone()));
     let report =
         |progress| services.journal.record(Event::Build { build, progress, at: Timestamp::now() });
     let in_turn = async {
         let _turn = services.build_turns.acquire().await;
         report(BuildProgress::Began);
-        make_template(&services, order, artifact, &log).await
+        make_template(&services, order, artifact, &log, &stop).await
     };
-    match services.stopping.run_until_cancelled(in_turn).await.unwrap_or(Err(Failure::Interrupted))
-    {
+    let outcome = match stop.run_until_cancelled(in_turn).await {
+        None | Some(Err(_)) if services.stopping.is_cancelled() => Err(Failure::Interrupted),
+        Some(outcome) if outcome.is_ok() || !stop.is_cancelled() => outcome,
+        _ => Err(Failure::Cancelled),
+    };
+    services.builds.lock().remove(&build);
+    match outcome {
         Ok(sizes) => report(BuildProgress::Succeeded(Some(sizes))),
         Err(failure) => {
             if let Err(error) = discard(&services, build).await {
@@ -74,9 +98,10 @@ async fn make_image(
     artifact: Artifact,
     size: Size,
     log: &Log,
+    stop: &CancellationToken,
 ) -> Result<Image, Failure> {
     let BuildOrder { account, options, logins, egress, .. } = order.clone();
-    let allowance = Arc::new(Allowance::new(services.build_limits, services.stopping.clone()));
+    let allowance = Arc::new(Allowance::new(services.build_limits, stop.clone()));
     let reach = services.pool.network.reach(&egress).await?;
     let downloads = Downloads::new(services.routes.clone(), logins, reach, Arc::clone(&allowance));
     let store = services.templates.layers_of(account).within(Arc::clone(&allowance));
@@ -96,10 +121,11 @@ async fn make_template(
     order: BuildOrder,
     artifact: Artifact,
     log: &Log,
+    stop: &CancellationToken,
 ) -> Result<SnapshotSizes, Failure> {
     let size = services.capacity.size(order.baseline_memory_mib);
     let Image { layers, config, mut app } =
-        make_image(services, &order, artifact, size, log).await?;
+        make_image(services, &order, artifact, size, log, stop).await?;
     let BuildOrder { build, account, hooks, capabilities, egress, endpoint, environment, .. } =
         order;
     app.env.entry(RELAY_VARIABLE.into()).or_insert_with(|| format!("http://{METADATA_ADDRESS}"));
@@ -110,6 +136,9 @@ async fn make_template(
     let snapshot = services.pool.urgently(async {
         let mut guest = services.pool.boot(&machine, &egress).await?;
         let channel = guest.thaw(Some(HOSTNAME.into())).await?;
+        shield::raise(services.engine, &channel, &machine.layers, false)
+            .await
+            .map_err(anyhow::Error::from)?;
         let started = channel.call(Start { process: app, role: Role::App(capabilities) }).await;
         started.map_err(|error| Failure::App(format!("The app failed to start: {error}")))?;
         readiness::wait(&channel, hooks.settings(Hook::Ready), &endpoint, log).await?;

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::io::SyncIoBridge;
 
-use super::{HOSTNAME, readiness};
+use super::{HOSTNAME, readiness, shield};
 use crate::EngineKind;
 use crate::agent::Services;
 use crate::blocking::blocking;
@@ -35,6 +35,7 @@ impl GuestRunner {
         let egress = if has_network { &self.egress } else { &Egress::NONE };
         let mut guest = self.services.pool.boot(&machine, egress).await?;
         let channel = guest.thaw(Some(HOSTNAME.into())).await?;
+        shield::raise(self.services.engine, &channel, &machine.layers, true).await?;
         channel.call(furnish).await?;
         channel.call(Start { process, role: Role::BuildStep }).await?;
         let follower = self.log.follow(&channel);
@@ -68,7 +69,7 @@ impl Runner for GuestRunner {
         self.services.engine.to_string()
     }
 
-    fn hides_attributes(&self) -> bool {
+    fn is_lossy(&self) -> bool {
         self.services.engine == EngineKind::Gvisor
     }
 
@@ -79,7 +80,7 @@ impl Runner for GuestRunner {
     fn run(&self, step: Step, store: &LayerStore) -> Result<Outcome> {
         let outcome = self.runtime.block_on(async {
             let step = timeout(self.allowance.time_left(), self.step(step, store));
-            self.services.stopping.run_until_cancelled(step).await?.ok()
+            self.allowance.stop.run_until_cancelled(step).await?.ok()
         });
         // The allowance knows why it was cut short.
         outcome.unwrap_or_else(|| self.allowance.check().and(Err(anyhow!("it was cut short"))))

@@ -57,9 +57,16 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         ..client.build_spec(uri)
     };
     let version = client.start_build(&args.name, spec, options).await?;
-    let mut log = client.build_log(&args.name, version);
-    while let Some(lines) = log.next(true).await? {
-        lines.iter().for_each(|line| eprintln!("{}", terminal::inert(&line.text)));
+    let follow = async {
+        let mut log = client.build_log(&args.name, version);
+        while let Some(lines) = log.next(true).await? {
+            lines.iter().for_each(|line| terminal::say(&line.text));
+        }
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        followed = follow => followed?,
+        () = terminal::stop_signal()? => client.cancel_builds(&args.name).await?,
     }
     client.built(&args.name, version).await?;
     eprintln!("Built {} version {version} in {:.2} s", args.name, started.elapsed().as_secs_f32());

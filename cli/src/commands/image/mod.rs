@@ -16,6 +16,8 @@ use crate::terminal::{self, Format};
 pub(crate) enum Command {
     /// Build an image, or its next version, and snapshot the started app
     Build(Box<build::Args>),
+    /// Stop the build that is under way
+    Cancel { name: ImageName },
     /// List images
     Ls(Format),
     /// Describe an image and its versions
@@ -37,6 +39,7 @@ pub(crate) enum Command {
 pub(crate) async fn run(client: &Client, command: Command) -> Result<()> {
     match command {
         Command::Build(args) => build::run(client, *args).await,
+        Command::Cancel { name } => Ok(client.cancel_builds(&name).await?),
         Command::Ls(format) => list(client, format).await,
         Command::Show { name, format } => show(client, &name, format).await,
         Command::Rm { names, image_version } => {

@@ -23,7 +23,7 @@ pub(crate) struct Options {
     /// A secret for RUN --mount=type=secret: id=ID,src=FILE or id=ID,env=VARIABLE
     #[arg(long, value_name = "FIELDS")]
     secret: Vec<String>,
-    /// Run every RUN again
+    /// Do every step again, with empty cache mounts
     #[arg(long)]
     no_cache: bool,
 }

@@ -40,7 +40,7 @@ fn file(path: &Path) -> Result<File> {
     if start == b"PK" {
         return Ok(file);
     }
-    zip_of_tar(decompress(file)?).context("it is neither a zip nor a whole tar archive")
+    zip_of_tar(decompress(file)?).context("it is no zip, and reading it as a tar archive failed")
 }
 
 /// The server applies `.dockerignore` in full. Here it only spares the upload of what is surely out.

@@ -6,7 +6,7 @@ use http::{Method, StatusCode};
 use super::{Operation, Route};
 use crate::model::{Input, connector_inputs as connector, inputs};
 use crate::operations::{
-    builds, connectors, images, logins, logs, managed, microvms, tags, tokens, versions,
+    builds, connectors, images, loans, logins, logs, managed, microvms, tags, tokens, versions,
 };
 
 const MICROVM: &str = "/microvms/{microvmIdentifier}";
@@ -81,6 +81,9 @@ pub(super) fn own_operations() -> Vec<Operation> {
         own("ReadMicrovmLog", Method::GET, &[MICROVM, "/log"], &inputs::MICROVM_LOG).to(logs::of_microvm),
         own("ReadBuildLog", Method::GET, &[VERSION, "/log"], &inputs::BUILD_LOG).to(logs::of_build),
         own("BuildMicrovmImage", Method::POST, &[IMAGE, "/versions"], &inputs::BUILD_IMAGE).to(builds::build_image),
+        own("CancelBuild", Method::POST, &[VERSION, "/cancel"], &inputs::VERSION).to(builds::cancel),
+        own("LendCredentials", Method::PUT, &["/loans/{roleArn}"], &inputs::LOAN).to(loans::put),
+        own("ReclaimCredentials", Method::DELETE, &["/loans/{roleArn}"], &inputs::LOAN).to(loans::delete),
         own("PutLogin", Method::PUT, &["/logins/{registry}"], &inputs::PUT_LOGIN).to(logins::put),
         own("DeleteLogin", Method::DELETE, &["/logins/{registry}"], &inputs::LOGIN).to(logins::delete),
         own("ListLogins", Method::GET, &["/logins"], &inputs::NOTHING).to(logins::list),

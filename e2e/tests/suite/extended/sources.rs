@@ -36,7 +36,7 @@ fn a_saved_image_needs_no_dockerfile() {
         drop(world);
         world = World::in_this_network(SMALL_GUESTS);
     }
-    assert_fails(world.build_with(dir.path().join("cut.tar"), ""), "whole tar archive");
+    assert_fails(world.build_with(dir.path().join("cut.tar"), ""), "as a tar archive failed");
     registry::derive(&buildah, "other", "USER guest");
     buildah.run(dir.path(), "push other oci:layout:other").unwrap();
     assert_fails(world.build_with(dir.path().join("layout"), ""), "it holds several images");

@@ -6,11 +6,12 @@ use std::ffi::OsStr;
 use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hearth_protocol::guest::OPAQUE_XATTR;
 use tar_core::parse::{Limits, ParseEvent, ParsedEntry, Parser};
-use tar_core::{EntryType, HEADER_SIZE};
+use tar_core::{EntryType, HEADER_SIZE, PaxExtensions};
 
 use super::{Draft, Node};
 use crate::tree::Attributes;
@@ -128,7 +129,7 @@ impl Unpacking<'_> {
         let own = || anyhow::Ok((entry.uid.try_into()?, entry.gid.try_into()?));
         let (uid, gid) = self.owner.map_or_else(own, Ok)?;
         let attributes =
-            Attributes { mode: entry.mode & 0o7777, uid, gid, mtime: entry.mtime as i64, xattrs };
+            Attributes { mode: entry.mode & 0o7777, uid, gid, mtime: modified(entry), xattrs };
         draft.add(&path, node, &attributes)?;
         if is_opaque { hide(&path, ALL_BELOW, draft) } else { Ok(()) }
     }
@@ -140,6 +141,13 @@ impl Unpacking<'_> {
         ensure!(!climbs, "{name:?} leads out of the archive");
         Ok(paths::clean(self.into.join(paths::clean(name))))
     }
+}
+
+/// With its fraction of a second, since `make` compares files that quick steps wrote.
+fn modified(entry: &ParsedEntry) -> Duration {
+    let exact = entry.pax.and_then(|records| PaxExtensions::new(records).get("mtime"));
+    let fraction = exact.and_then(|it| format!("{:0<9.9}", it.split_once('.')?.1).parse().ok());
+    Duration::new(entry.mtime, fraction.unwrap_or_default())
 }
 
 /// What follows `.wh.` in the name of the file that makes its folder opaque.
