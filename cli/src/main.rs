@@ -11,7 +11,8 @@ use clap::{Parser, Subcommand};
 use hearth_protocol::host::Change;
 
 use crate::commands::{
-    change, curl, doctor, env, image, logs, ls, registry, run, serve, setup, shell, show, token,
+    change, curl, doctor, env, image, logs, ls, registry, run, serve, service, setup, shell, show,
+    token,
 };
 
 /// AWS Lambda MicroVMs on your own machines.
@@ -48,7 +49,7 @@ enum Command {
     Show(show::Args),
     /// Print a token for a microVM's endpoint
     Token(token::Args),
-    /// Print the output of a microVM's app, or of a build
+    /// Print the output of a microVM's app, of a build, or of a sandbox in serverless.yml
     Logs(logs::Args),
     /// Open a root shell in a microVM
     Shell(shell::Args),
@@ -58,10 +59,13 @@ enum Command {
     Resume(change::Args),
     /// End microVMs, and delete their state
     Terminate(change::Args),
+    #[command(flatten)]
+    Service(service::Command),
 }
 
 fn main() -> ExitCode {
-    let result = match Hearth::parse().command {
+    let (Hearth { command }, extra) = service::parse_with_extra();
+    let result = match command {
         Command::Setup(args) => setup::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Serve(args) => serve::run(args),
@@ -73,7 +77,8 @@ fn main() -> ExitCode {
         Command::Curl(args) => as_client(async |client| curl::run(client, args).await),
         Command::Show(args) => as_client(async |client| show::run(client, args).await),
         Command::Token(args) => as_client(async |client| token::run(client, args).await),
-        Command::Logs(args) => as_client(async |client| logs::run(client, args).await),
+        Command::Logs(args) => block_on(logs::run(args, extra)),
+        Command::Service(command) => service::run(command, extra),
         Command::Shell(args) => as_client(async |client| shell::run(client, args).await),
         Command::Suspend(args) => {
             as_client(async |it| change::run(it, args, Change::Suspend).await)
@@ -88,5 +93,9 @@ fn main() -> ExitCode {
 
 fn as_client(command: impl AsyncFnOnce(&hearth_client::Client) -> Result<()>) -> Result<()> {
     let client = hearth_client::Client::new(hearth_client::Settings::from_env()?)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command(&client))
+    block_on(command(&client))
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }

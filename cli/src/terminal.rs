@@ -1,7 +1,7 @@
 //! Output and signals. Results go to standard output, and all else to standard error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -37,6 +37,11 @@ pub(crate) fn last_part(arn: &str) -> &str {
 /// Unlike `println!`, this does not panic when the reader has left.
 pub(crate) fn print(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
+}
+
+/// A line of a guest's, which a terminal gets as text and a pipe as it is.
+pub(crate) fn print_output(line: &str) -> io::Result<()> {
+    if io::stdout().is_terminal() { print(inert(line)) } else { print(line) }
 }
 
 pub(crate) fn print_table<const N: usize>(

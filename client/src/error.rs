@@ -35,3 +35,11 @@ impl Error {
         }
     }
 }
+
+/// `None` in place of the server's word that there is no such thing.
+pub fn if_present<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.kind() == Some(ErrorKind::NotFound) => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,46 +1,19 @@
-//! Images: uploading a zip, and building it.
-
-use std::fs::File;
-use std::io::{BufRead, BufReader, Seek};
+//! Images, and their builds.
 
 use hearth_protocol::api::{
     AWS_PREFIX, BuildImage, BuildOptions, BuildSpec, BuildState, CodeArtifact, Deletion, Empty,
     HEARTH_PREFIX, Image, StartedBuild, Version, base_image_arn,
 };
-use hearth_protocol::signing::SignableBody;
 use hearth_protocol::{ImageName, ImageVersion};
 use reqwest::Method;
-use reqwest::header::CONTENT_LENGTH;
-use sha2::{Digest, Sha256};
 
 use crate::transport::NOTHING;
 use crate::{Client, Error, Result, poll};
 
-const BUCKET: &str = "hearth-artifacts";
 /// The API demands a build role, and Hearth makes no use of it.
 const BUILD_ROLE: &str = "arn:aws:iam::000000000000:role/hearth-build";
 
 impl Client {
-    /// Stores a zip under its own hash, and returns its `s3://` URI.
-    pub async fn upload(&self, mut zip: File) -> Result<String> {
-        let mut hash = Sha256::new();
-        zip.rewind()?;
-        let mut reader = BufReader::with_capacity(1 << 20, &zip);
-        while let chunk @ [_, ..] = reader.fill_buf()? {
-            hash.update(chunk);
-            let length = chunk.len();
-            reader.consume(length);
-        }
-        zip.rewind()?;
-        let hash = hex::encode(hash.finalize());
-        let object = format!("{BUCKET}/{hash}.zip");
-        let request =
-            self.signed("s3", Method::PUT, &format!("/{object}"), SignableBody::Precomputed(hash))?;
-        let request = request.header(CONTENT_LENGTH, zip.metadata()?.len());
-        self.send(request.body(tokio::fs::File::from_std(zip))).await?;
-        Ok(format!("s3://{object}"))
-    }
-
     /// A spec for the zip at `uri`, with only the members that the API demands.
     pub fn build_spec(&self, uri: String) -> BuildSpec {
         BuildSpec {
@@ -103,12 +76,12 @@ impl Client {
     }
 
     pub async fn images(&self) -> Result<Vec<Image>> {
-        self.list("microvm-images").await
+        self.list("microvm-images", "").await
     }
 
     /// Newest first.
     pub async fn versions(&self, name: &ImageName) -> Result<Vec<Version>> {
-        self.list(&format!("microvm-images/{name}/versions")).await
+        self.list(&format!("microvm-images/{name}/versions"), "").await
     }
 
     /// The whole image, or one version of it.

@@ -1,22 +1,31 @@
 //! A typed client for Hearth's API and for the endpoints of its microVMs.
 
+mod connectors;
 mod endpoint;
 mod error;
+mod identity;
 mod images;
+mod log_groups;
 mod logins;
 mod logs;
 mod microvms;
+mod objects;
 mod package;
-mod settings;
+mod relay;
+pub mod settings;
 mod shell;
 mod transport;
 
 use std::time::{Duration, Instant};
 
+pub use connectors::Vpc;
 pub use endpoint::App;
-pub use error::Error;
+pub use error::{Error, if_present};
+pub use log_groups::GroupEvent;
 pub use logs::Log;
-pub use package::{zip_folder, zip_of_tar};
+pub use objects::Object;
+pub use package::{zip_files, zip_folder, zip_of_tar};
+pub use relay::Relay;
 pub use settings::Settings;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,6 +43,18 @@ impl Client {
 
     pub fn region(&self) -> &str {
         &self.settings.region
+    }
+
+    pub fn key_id(&self) -> &str {
+        &self.settings.key_id
+    }
+
+    /// The same server, with ARNs that name `region`.
+    pub fn in_region(&self, region: &str) -> Self {
+        Self {
+            settings: Settings { region: region.into(), ..self.settings.clone() },
+            http: self.http.clone(),
+        }
     }
 }
 

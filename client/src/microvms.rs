@@ -1,11 +1,11 @@
 //! MicroVMs.
 
-use hearth_protocol::MicrovmId;
 use hearth_protocol::api::{
     AWS_PREFIX, AuthToken, CreateAuthToken, CreateShellToken, Empty, HEARTH_PREFIX, Microvm,
     MicrovmState, MicrovmSummary, RunMicrovm,
 };
 use hearth_protocol::host::Change;
+use hearth_protocol::{ImageName, MicrovmId};
 use reqwest::Method;
 
 use crate::transport::NOTHING;
@@ -23,7 +23,11 @@ impl Client {
 
     /// All of them, newest first.
     pub async fn microvms(&self) -> Result<Vec<MicrovmSummary>> {
-        self.list("microvms").await
+        self.list("microvms", "").await
+    }
+
+    pub async fn microvms_of(&self, image: &ImageName) -> Result<Vec<MicrovmSummary>> {
+        self.list("microvms", &format!("&imageIdentifier={image}")).await
     }
 
     /// Returns when the change is accepted, which is before it is done.

@@ -37,6 +37,19 @@ pub fn zip_folder(dir: &Path, includes: impl Fn(&Path, bool) -> bool) -> io::Res
     zip.finish()
 }
 
+/// Returns a file with no name, and with bytes that depend on nothing but the names of `files`,
+/// their content, and whether their owner may run them. Links are followed.
+pub fn zip_files(dir: &Path, files: &[PathBuf]) -> io::Result<File> {
+    let mut zip = Package::empty()?;
+    for name in files {
+        let mut file = fs_err::File::open(dir.join(name))?;
+        let metadata = file.metadata()?;
+        let mode = if metadata.mode() & 0o100 == 0 { 0o644 } else { 0o755 };
+        zip.add(name, Kind::File(metadata.len(), &mut file), mode, 0)?;
+    }
+    zip.finish()
+}
+
 /// Returns a file with no name.
 pub fn zip_of_tar(archive: impl Read) -> io::Result<File> {
     let (mut zip, mut seen) = (Package::new()?, HashSet::new());
@@ -76,8 +89,12 @@ enum Kind<'a> {
 }
 
 impl Package {
+    fn empty() -> io::Result<Self> {
+        Ok(Self(ZipWriter::new(BufWriter::new(tempfile::tempfile()?))))
+    }
+
     fn new() -> io::Result<Self> {
-        let mut package = Self(ZipWriter::new(BufWriter::new(tempfile::tempfile()?)));
+        let mut package = Self::empty()?;
         // Its slash tells the server that a backslash in a name is not Windows's.
         package.add(".".as_ref(), Kind::Dir, 0o755, 0).map(|()| package)
     }

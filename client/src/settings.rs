@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-const URL: &str = "AWS_ENDPOINT_URL";
+pub const URL: &str = "AWS_ENDPOINT_URL";
 const REGION: &str = "AWS_REGION";
-const KEY_ID: &str = "AWS_ACCESS_KEY_ID";
-const SECRET: &str = "AWS_SECRET_ACCESS_KEY";
+pub const KEY_ID: &str = "AWS_ACCESS_KEY_ID";
+pub const SECRET: &str = "AWS_SECRET_ACCESS_KEY";
 const TRUST: &str = "AWS_CA_BUNDLE";
 /// What tells other common clients whom to trust.
 const OTHER_TRUST: [&str; 5] = [
@@ -46,6 +46,18 @@ impl Settings {
             secret: get(SECRET)?.into(),
             trust: get(TRUST)?.into(),
         })
+    }
+
+    /// For the API of `hearth dev`, which checks no signature and has no TLS.
+    pub fn for_dev(port: u16, region: &str) -> Self {
+        let url = hearth_protocol::Endpoint::plain(port).url();
+        Self {
+            url,
+            region: region.into(),
+            key_id: "dev".into(),
+            secret: "dev".to_owned().into(),
+            trust: "/dev/null".into(),
+        }
     }
 
     pub fn to_variables(&self) -> Vec<(&'static str, String)> {

@@ -39,17 +39,34 @@ impl Client {
         path: &str,
         input: Option<&impl Serialize>,
     ) -> Result<O> {
-        let body = input
-            .map(serde_json::to_vec)
-            .transpose()
-            .map_err(std::io::Error::from)?
-            .unwrap_or_default();
+        Ok(checked(self.send_json(method, path, input).await?).await?.json().await?)
+    }
+
+    pub async fn get<O: DeserializeOwned>(&self, path: &str) -> Result<O> {
+        self.call(Method::GET, path, NOTHING).await
+    }
+
+    /// Any request to Lambda's API. The answer comes as it is, even a failure.
+    pub async fn send_json(
+        &self,
+        method: Method,
+        path: &str,
+        input: Option<&impl Serialize>,
+    ) -> Result<Response> {
+        let body = input.map(json).transpose()?.unwrap_or_default();
         let request = self.signed(SIGNING_NAME, method, path, SignableBody::Bytes(&body))?;
-        Ok(self
-            .send(request.header(CONTENT_TYPE, "application/json").body(body))
-            .await?
-            .json()
-            .await?)
+        self.dispatch(request.header(CONTENT_TYPE, "application/json").body(body)).await
+    }
+
+    /// The same for CloudWatch Logs.
+    pub async fn send_to_logs(&self, operation: &str, input: &impl Serialize) -> Result<Response> {
+        let (body, target) = (json(input)?, format!("Logs_20140328.{operation}"));
+        let own = [("x-amz-target", &*target), ("content-type", "application/x-amz-json-1.1")];
+        self.dispatch(
+            self.signed_with("logs", Method::POST, "/", &own, SignableBody::Bytes(&body))?
+                .body(body),
+        )
+        .await
     }
 
     /// The caller adds the body that it has signed for.
@@ -60,24 +77,44 @@ impl Client {
         path: &str,
         body: SignableBody,
     ) -> Result<RequestBuilder> {
+        self.signed_with(service, method, path, &[], body)
+    }
+
+    pub(crate) fn signed_with(
+        &self,
+        service: &str,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: SignableBody,
+    ) -> Result<RequestBuilder> {
         let Settings { url, region, key_id, secret, .. } = &self.settings;
         let url = format!("{url}{path}");
         let signer = Signer { key_id, secret, region, service, time: SystemTime::now() };
-        let signature =
-            signer.sign(method.as_str(), &url, std::iter::empty(), body).map_err(Error::Signing)?;
-        let request = self.http.request(method, url);
-        Ok(signature
-            .headers
-            .into_iter()
-            .fold(request, |request, (name, value)| request.header(name, value)))
+        let signature = signer
+            .sign(method.as_str(), &url, headers.iter().copied(), body)
+            .map_err(Error::Signing)?;
+        let added = signature.headers.iter().map(|(name, value)| (&**name, &**value));
+        let all = headers.iter().copied().chain(added);
+        Ok(all.fold(self.http.request(method, url), |request, (name, value)| {
+            request.header(name, value)
+        }))
     }
 
-    /// The items of all pages of one of AWS's listings.
-    pub(crate) async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+    /// The items of all pages of one of AWS's listings. `filter` is more of the query.
+    pub(crate) async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        filter: &str,
+    ) -> Result<Vec<T>> {
         let (mut all, mut after) = (Vec::new(), String::new());
         loop {
             let page: Page<T> = self
-                .call(Method::GET, &format!("{AWS_PREFIX}/{path}?maxResults=50{after}"), NOTHING)
+                .call(
+                    Method::GET,
+                    &format!("{AWS_PREFIX}/{path}?maxResults=50{filter}{after}"),
+                    NOTHING,
+                )
                 .await?;
             all.extend(page.items);
             let Some(token) = page.next_token else { return Ok(all) };
@@ -86,20 +123,31 @@ impl Client {
     }
 
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response = request.send().await.map_err(|error| match error.is_connect() {
+        checked(self.dispatch(request).await?).await
+    }
+
+    async fn dispatch(&self, request: RequestBuilder) -> Result<Response> {
+        request.send().await.map_err(|error| match error.is_connect() {
             true => Error::Unreachable(self.settings.url.clone(), error.without_url()),
             false => error.into(),
-        })?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        let kind =
-            response.headers().get(ERROR_TYPE_HEADER).and_then(|it| it.to_str().ok()?.parse().ok());
-        let body = response.text().await?;
-        Err(match kind.zip(serde_json::from_str::<ApiError>(&body).ok()) {
-            Some((kind, error)) => ApiError { kind, ..error }.into(),
-            None => Error::Unexpected { status: status.as_u16(), body },
         })
     }
+}
+
+fn json(input: &impl Serialize) -> std::io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec(input)?)
+}
+
+pub(crate) async fn checked(response: Response) -> Result<Response> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let kind =
+        response.headers().get(ERROR_TYPE_HEADER).and_then(|it| it.to_str().ok()?.parse().ok());
+    let body = response.text().await?;
+    Err(match kind.zip(serde_json::from_str::<ApiError>(&body).ok()) {
+        Some((kind, error)) => ApiError { kind, ..error }.into(),
+        None => Error::Unexpected { status: status.as_u16(), body },
+    })
 }

@@ -14,7 +14,7 @@ use axum::response::IntoResponse;
 use bytes::Bytes;
 use hearth_protocol::api::{AWS_PREFIX, ErrorKind};
 use hearth_protocol::host::{Role, RoleCredentials, Uplink};
-use hearth_protocol::signing::{SignableBody, Signer};
+use hearth_protocol::signing::Signer;
 use hearth_protocol::{MicrovmId, Sealed, Secret, Timestamp};
 use http::{HeaderMap, Method, Request, Response};
 use http_body_util::BodyExt;
@@ -179,15 +179,9 @@ async fn assume(role: &RoleMapping, microvm: MicrovmId) -> anyhow::Result<RoleCr
         service: "sts",
         time: SystemTime::now(),
     };
-    let form = ("content-type", "application/x-www-form-urlencoded");
-    let signature =
-        signer.sign("POST", &url, [form].into_iter(), SignableBody::Bytes(body.as_bytes()));
-    let mut request =
-        reqwest::Client::builder().timeout(STS_PATIENCE).build()?.post(&url).header(form.0, form.1);
-    for (name, value) in signature.map_err(anyhow::Error::from_boxed)?.headers {
-        request = request.header(name, value);
-    }
-    let response = request.body(body).send().await?;
+    let headers = signer.for_form(&url, &body, None).map_err(anyhow::Error::from_boxed)?;
+    let client = reqwest::Client::builder().timeout(STS_PATIENCE).build()?;
+    let response = client.post(&url).headers(headers).body(body).send().await?;
     let (status, text) = (response.status(), response.text().await?);
     ensure!(status.is_success(), "STS answered {status}: {text:?}");
 

@@ -51,6 +51,8 @@ macro_rules! text_form {
 pub struct AccountId(u64);
 
 impl AccountId {
+    pub const ZERO: Self = Self(0);
+
     pub fn random() -> Self {
         Self(Uuid::new_v4().as_u64_pair().1 % 1_000_000_000_000)
     }

@@ -8,6 +8,7 @@ use aws_sigv4::http_request::{
     PayloadChecksumKind, PercentEncodingMode, SignableRequest, SigningSettings, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
+use http::{HeaderMap, HeaderName};
 
 use crate::Secret;
 
@@ -29,6 +30,20 @@ pub struct Signature {
 }
 
 impl Signer<'_> {
+    /// All the headers of a `POST` to one of the APIs that take a form, such as STS.
+    pub fn for_form(
+        &self,
+        url: &str,
+        body: &str,
+        more: Option<(&str, &str)>,
+    ) -> Result<HeaderMap, SigningError> {
+        let own = [("content-type", "application/x-www-form-urlencoded")].into_iter().chain(more);
+        let signature =
+            self.sign("POST", url, own.clone(), SignableBody::Bytes(body.as_bytes()))?;
+        let all = own.chain(signature.headers.iter().map(|(name, value)| (&**name, &**value)));
+        all.map(|(name, value)| Ok((name.parse::<HeaderName>()?, value.parse()?))).collect()
+    }
+
     /// Signs all of `headers`, and the host.
     pub fn sign<'r>(
         &self,

@@ -1,15 +1,22 @@
 //! `hearth curl`
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hearth_client::Client;
 use hearth_protocol::MicrovmId;
+use hearth_protocol::api::MicrovmState;
 use hearth_protocol::token::{DEFAULT_PORT, ERROR_HEADER};
 use http::{HeaderName, HeaderValue, Method};
-use reqwest::{Body, Response};
+use reqwest::{Body, RequestBuilder, Response};
+
+use tokio::time::timeout;
 
 use crate::terminal;
+
+/// A microVM turns requests away a moment before its end has a reason.
+const REASON_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,11 +48,7 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
     if let Some(data) = args.data {
         request = request.body(body(data)?);
     }
-    let mut response = request.send().await?;
-    if let Some(code) = response.headers().get(ERROR_HEADER).cloned() {
-        bail!(explain(client, args.id, args.port, &code, response).await?);
-    }
-
+    let mut response = send(client, args.id, args.port, request).await?;
     let mut out = io::stdout();
     if args.include {
         writeln!(out, "{:?} {}", response.version(), response.status())?;
@@ -58,15 +61,37 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         }
         writeln!(out)?;
     }
+    print_body(&mut response).await?;
+    ensure!(response.status().as_u16() < 400, "the app answered {}", response.status());
+    Ok(())
+}
+
+/// Fails unless the answer is the app's own.
+pub(super) async fn send(
+    client: &Client,
+    id: MicrovmId,
+    port: u16,
+    request: RequestBuilder,
+) -> Result<Response> {
+    let response = request.send().await?;
+    match response.headers().get(ERROR_HEADER).cloned() {
+        Some(code) => bail!(explain(client, id, port, &code, response).await?),
+        None => Ok(response),
+    }
+}
+
+/// As it comes. Returns its last byte.
+pub(super) async fn print_body(response: &mut Response) -> Result<Option<u8>> {
+    let (mut out, mut last) = (io::stdout(), None);
     while let Some(chunk) = response.chunk().await? {
         match out.is_terminal() {
             true => out.write_all(terminal::inert(&String::from_utf8_lossy(&chunk)).as_bytes())?,
             false => out.write_all(&chunk)?,
         }
         out.flush()?;
+        last = chunk.last().copied().or(last);
     }
-    ensure!(response.status().as_u16() < 400, "the app answered {}", response.status());
-    Ok(())
+    Ok(last)
 }
 
 /// With a length, since many small servers cannot read a body without one.
@@ -91,7 +116,11 @@ async fn explain(
             format!("no HTTP server answers on port {port} of {id}; name its port with --port")
         }
         b"MICROVM_CONNECT_FAILED" => {
-            let microvm = client.microvm(id).await?;
+            let mut microvm = client.microvm(id).await?;
+            if microvm.summary.state != MicrovmState::Suspended {
+                let ended = client.wait_for(id, &[MicrovmState::Terminated]);
+                microvm = timeout(REASON_PATIENCE, ended).await.unwrap_or(Ok(microvm))?;
+            }
             format!(
                 "{id} is {}. {}",
                 microvm.summary.state,
@@ -102,7 +131,7 @@ async fn explain(
     })
 }
 
-fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
+pub(super) fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
     let (name, value) = text.split_once(':').context("it needs the form 'Name: value'")?;
     Ok((name.trim().parse()?, value.trim().parse()?))
 }

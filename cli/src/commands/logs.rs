@@ -1,16 +1,15 @@
 //! `hearth logs`
 
-use std::io::{self, IsTerminal};
-
 use anyhow::{Context, Result};
-use hearth_client::Client;
+use hearth_client::{Client, Settings};
 use hearth_protocol::{ImageName, ImageVersion, MicrovmId};
 
+use super::service;
 use crate::terminal::{self, Format};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    #[arg(required_unless_present = "image")]
+    #[arg(required_unless_present_any = ["image", "sandbox"])]
     id: Option<MicrovmId>,
     /// Print the log of this image's build instead
     #[arg(long, conflicts_with = "id", value_name = "NAME")]
@@ -18,17 +17,28 @@ pub(crate) struct Args {
     /// Of this version [default: the newest]
     #[arg(long, requires = "image", value_name = "VERSION")]
     image_version: Option<ImageVersion>,
-    /// Go on until the microVM or the build ends
-    #[arg(long, short)]
+    /// Go on until the microVM or the build ends; for a sandbox, until interrupted
+    #[arg(long, short, visible_alias = "tail", visible_short_alias = 't')]
     follow: bool,
     /// Begin each line with its time
-    #[arg(long, short)]
+    #[arg(long, conflicts_with = "sandbox")]
     timestamps: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    of_sandbox: service::logs::Args,
 }
 
-pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
+pub(crate) async fn run(args: Args, extra: service::Extra) -> Result<()> {
+    if args.of_sandbox.sandbox.is_some() {
+        return service::logs::run(args.of_sandbox, extra, args.follow).await;
+    }
+    anyhow::ensure!(
+        extra.is_empty(),
+        "--{} is no option of this command",
+        extra.keys().next().map_or("", |it| it)
+    );
+    let client = Client::new(Settings::from_env()?)?;
     let mut log = match (&args.image, args.image_version) {
         (Some(image), Some(version)) => client.build_log(image, version),
         (Some(image), None) => {
@@ -42,15 +52,13 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         }
         (None, _) => client.microvm_log(args.id.context("name a microVM or an image")?),
     };
-    let is_terminal = io::stdout().is_terminal();
     while let Some(lines) = log.next(args.follow).await? {
         for line in lines {
             let time = if args.timestamps { line.at.rfc_3339() + " " } else { String::new() };
-            terminal::print(match (args.format.json, is_terminal) {
-                (true, _) => serde_json::to_string(&line)?,
-                (false, true) => time + &terminal::inert(&line.text),
-                (false, false) => time + &line.text,
-            })?;
+            match args.format.json {
+                true => terminal::print(serde_json::to_string(&line)?)?,
+                false => terminal::print_output(&(time + &line.text))?,
+            }
         }
     }
     Ok(())

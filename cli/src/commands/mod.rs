@@ -10,7 +10,16 @@ pub(crate) mod ls;
 pub(crate) mod registry;
 pub(crate) mod run;
 pub(crate) mod serve;
+pub(crate) mod service;
 pub(crate) mod setup;
 pub(crate) mod shell;
 pub(crate) mod show;
 pub(crate) mod token;
+
+use anyhow::{Context, Result};
+
+/// Reads a flag's value.
+fn assignment(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("it needs the form NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}

@@ -19,7 +19,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
-use crate::host::data_dir::{DataDir, DataDirArgs, ForClients};
+use crate::host::data_dir::{DataDir, DataDirArgs, ForClients, Temporary};
 use crate::host::{self, EngineArgs, config, trust};
 use crate::terminal;
 
@@ -44,10 +44,19 @@ pub(crate) struct Args {
     /// `debug` adds a line for each step of a launch, a wake and a request
     #[arg(long, env = "HEARTH_LOG", default_value_t = Level::INFO, value_name = "LEVEL")]
     log_level: Level,
+    /// Serves one `hearth dev` on free ports, until standard input ends, and leaves nothing.
+    /// It prints its settings as JSON in place of the ready line
+    #[arg(long, hide = true, conflicts_with_all = ["data_dir", "listen", "log_level"])]
+    for_dev: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<()> {
+pub(crate) fn run(mut args: Args) -> Result<()> {
     host::require_root("serve", "make guests' networks and cgroups")?;
+    let temporary = args.for_dev.then(Temporary::new).transpose()?;
+    if let Some(temporary) = &temporary {
+        (args.data_dir, args.log_level) = (temporary.args(), Level::WARN);
+        args.listen.set_port(0);
+    }
     // Libraries log what clients do wrong, and those clients are told themselves.
     let ours = Targets::new().with_target("hearth", args.log_level);
     let log = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
@@ -61,7 +70,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
 async fn serve(args: Args) -> Result<()> {
     // All that can refuse a start comes before anything is made.
     let (mut data_dir, runtime) = (args.data_dir.locate()?, args.engine.runtime()?);
-    let config = config::read(args.config.as_deref())?;
+    let mut config = config::read(args.config.as_deref())?;
     let engine = choose_engine(&args.engine, &data_dir)?;
     let vital = runtime.checks(engine).into_iter().filter(|check| check.is_vital);
     let problems: Vec<_> = vital.filter_map(|check| check.problem).collect();
@@ -76,9 +85,18 @@ async fn serve(args: Args) -> Result<()> {
         "beyond loopback the API needs TLS; set `endpoint_domain` in a file for --config"
     );
     let api_listener = listen_for_api(args.listen).await?;
-    let listener = listen_for_endpoints(config.plane.endpoint_port, domain.is_none())?;
+    let port = if args.for_dev { 0 } else { config.plane.endpoint_port };
+    let listener = listen_for_endpoints(port, domain.is_none())?;
+    config.plane.endpoint_port = listener.local_addr()?.port();
     let _claim = data_dir.claim(engine)?;
-    let stop = terminal::stop_signal()?;
+    let signal = terminal::stop_signal()?;
+    let stop = async {
+        match args.for_dev {
+            // Ctrl-C reaches us too, while the session still needs us to clear up.
+            true => drop(tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await),
+            false => signal.await,
+        }
+    };
 
     let store = Store::open_sqlite(&data_dir.database()).await?;
     let key = store.first_key().await?;
@@ -114,12 +132,16 @@ async fn serve(args: Args) -> Result<()> {
             secret: key.secret,
             trust,
         };
+        let ready = match args.for_dev {
+            true => serde_json::to_string(&settings)?,
+            false => format!("hearth ready on {url}, engine {engine}"),
+        };
         data_dir.write_for_clients(&ForClients {
             settings,
             account: key.account,
             authority: authority.into(),
         })?;
-        terminal::print(format_args!("hearth ready on {url}, engine {engine}"))?;
+        terminal::print(ready)?;
         tokio::select! {
             () = plane.serve(api_listener, api_host.map(|_| agent.certificates().api_acceptor())) => {}
             () = stop => tracing::info!("stopping; running microVMs are suspended until the next start"),

@@ -19,6 +19,7 @@ use hearth_client::Settings;
 use hearth_protocol::AccountId;
 use hearth_vmm_agent::{EngineKind, durable};
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 const FORMAT: u32 = 1;
 const MARKER: &str = "hearth.json";
@@ -37,6 +38,27 @@ impl DataDirArgs {
             Some(dir) => std::path::absolute(dir)?,
             None => super::home()?.join("data"),
         }))
+    }
+}
+
+/// A data folder that goes when this is dropped, with its trust bundle.
+pub(crate) struct Temporary(TempDir);
+
+impl Temporary {
+    /// Beside the runtime files, since `/tmp` may be in memory or forbid devices.
+    pub(crate) fn new() -> Result<Self> {
+        let home = fs::canonicalize(super::home()?).context("run `sudo hearth setup` first")?;
+        Ok(Self(TempDir::with_prefix_in("dev-", home)?))
+    }
+
+    pub(crate) fn args(&self) -> DataDirArgs {
+        DataDirArgs { data_dir: Some(self.0.path().into()) }
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        let _ = super::trust::bundle_of(self.0.path()).map(fs::remove_file);
     }
 }
 

@@ -15,7 +15,7 @@ const HOME: &str = "/var/lib/hearth";
 #[derive(clap::Args)]
 pub(crate) struct EngineArgs {
     /// `auto` takes Firecracker where hardware virtualization works, and gVisor elsewhere
-    #[arg(long, value_enum, default_value_t = EngineChoice::Auto)]
+    #[arg(long, env = "HEARTH_ENGINE", value_enum, default_value_t = EngineChoice::Auto)]
     engine: EngineChoice,
     /// A folder with your own `firecracker` and `jailer`, to use in place of those from setup
     #[arg(long, env = "HEARTH_FIRECRACKER_DIR", value_name = "FOLDER")]

@@ -14,11 +14,14 @@ use hearth_vmm_agent::durable;
 const SYSTEM_ROOTS: [&str; 2] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
-pub(crate) fn publish(data_dir: &Path, authority: &str) -> Result<PathBuf> {
+pub(super) fn bundle_of(data_dir: &Path) -> Result<PathBuf> {
     let name = blake3::hash(data_dir.as_os_str().as_encoded_bytes()).to_hex();
-    let dir = super::home()?.join("trust");
-    fs::create_dir_all(&dir)?;
-    let bundle = dir.join(format!("{}.pem", &name[..12]));
+    Ok(super::home()?.join("trust").join(format!("{}.pem", &name[..12])))
+}
+
+pub(crate) fn publish(data_dir: &Path, authority: &str) -> Result<PathBuf> {
+    let bundle = bundle_of(data_dir)?;
+    fs::create_dir_all(bundle.with_file_name(""))?;
     let system = SYSTEM_ROOTS.iter().find_map(|file| fs::read(file).ok()).unwrap_or_default();
     durable::write(&bundle, &[authority.as_bytes(), &system].concat())?;
     fs::set_permissions(&bundle, Permissions::from_mode(0o644))?;

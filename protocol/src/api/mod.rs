@@ -21,6 +21,9 @@ use serde::{Deserialize, Serialize};
 
 /// The path prefix of AWS's operations.
 pub const AWS_PREFIX: &str = "/2025-09-09";
+/// Those of the operations on tags and on connectors, which are older and newer APIs.
+pub const TAGS_PREFIX: &str = "/2017-03-31/tags";
+pub const CONNECTORS_PREFIX: &str = "/2026-04-04/network-connectors";
 /// The path prefix of Hearth's own operations.
 pub const HEARTH_PREFIX: &str = "/hearth/v1";
 /// The header that names one request, on the API and on endpoints.

@@ -9,6 +9,7 @@ use hearth_protocol::api::{BuildSpec, Hook, Hooks, Resources};
 
 use super::options::Options;
 use super::source;
+use crate::commands::assignment;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -71,11 +72,6 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
     client.built(&args.name, version).await?;
     eprintln!("Built {} version {version} in {:.2} s", args.name, started.elapsed().as_secs_f32());
     Ok(())
-}
-
-fn assignment(text: &str) -> Result<(String, String)> {
-    let (name, value) = text.split_once('=').context("it needs the form NAME=VALUE")?;
-    Ok((name.into(), value.into()))
 }
 
 fn hook(text: &str) -> Result<(Hook, Option<u32>)> {

@@ -1,6 +1,6 @@
 //! Every operation of the Lambda MicroVMs API and its connectors, and Hearth's own additions.
 
-use hearth_protocol::api::{AWS_PREFIX, HEARTH_PREFIX};
+use hearth_protocol::api::{AWS_PREFIX, CONNECTORS_PREFIX, HEARTH_PREFIX, TAGS_PREFIX};
 use http::{Method, StatusCode};
 
 use super::{Operation, Route};
@@ -33,8 +33,8 @@ impl Route {
 #[rustfmt::skip]
 pub(crate) fn aws_operations() -> Vec<Operation> {
     let vm = below(AWS_PREFIX);
-    let tag = below("/2017-03-31/tags");
-    let net = below("/2026-04-04/network-connectors");
+    let tag = below(TAGS_PREFIX);
+    let net = below(CONNECTORS_PREFIX);
     vec![
         vm("RunMicrovm", Method::POST, &["/microvms"], &inputs::RUN_MICROVM).to(microvms::run),
         vm("ListMicrovms", Method::GET, &["/microvms"], &inputs::LIST_MICROVMS).to(microvms::list),

@@ -1,0 +1,8 @@
+service: minimal
+
+provider:
+  name: aws
+
+sandboxes:
+  app:
+    artifact: ./app

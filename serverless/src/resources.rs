@@ -1,0 +1,158 @@
+//! The server's side of one sandbox: its image, connector, tags, log groups and zips.
+
+use anyhow::{Context, Result};
+use hearth_client::{Client, Object, if_present};
+use hearth_protocol::api::{
+    BuildOptions, BuildSpec, Empty, Logging, MicrovmState, Resources, Version, connector_arn,
+    image_arn,
+};
+use hearth_protocol::host::Change;
+use hearth_protocol::{AccountId, ImageName, ImageVersion, MicrovmId};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::Deployed;
+use crate::service::Sandbox;
+
+pub(crate) fn fingerprint(value: &impl Serialize) -> Result<String> {
+    Ok(hex::encode(Sha256::digest(serde_json::to_vec(value)?)))
+}
+
+impl Sandbox {
+    /// Before anything is made.
+    pub(crate) fn record(&self, client: &Client, account: AccountId, prefix: String) -> Deployed {
+        Deployed {
+            image: self.image.clone(),
+            image_arn: image_arn(client.region(), account, &self.image),
+            execution_role: self.execution_role.clone(),
+            connector_arn: self
+                .vpc
+                .as_ref()
+                .map(|_| connector_arn(client.region(), account, &self.image)),
+            log_group: self.logs.as_ref().map(|logs| logs.group.clone()),
+            prefix,
+            built: None,
+            applied: None,
+        }
+    }
+
+    pub(crate) fn spec(&self, client: &Client, uri: String) -> BuildSpec {
+        BuildSpec {
+            build_role_arn: self.build_role.clone(),
+            resources: Some(vec![Resources { minimum_memory_mib: self.memory_mib }]),
+            additional_os_capabilities: self.has_all_capabilities.then(|| vec!["ALL".into()]),
+            hooks: self.hooks,
+            environment_variables: Some(self.environment.clone()),
+            logging: Some(logging(self.logs.as_ref().map(|logs| logs.group.clone()))),
+            description: Some(self.description.clone()),
+            ..client.build_spec(uri)
+        }
+    }
+
+    /// `zip` comes with its key, unless the artifact is in S3 already.
+    pub(crate) async fn start_build(
+        &self,
+        client: &Client,
+        spec: BuildSpec,
+        zip: Option<(String, Object)>,
+    ) -> Result<ImageVersion> {
+        if let Some((key, zip)) = zip {
+            client.put_object(&key, zip).await?;
+        }
+        Ok(client.start_build(&self.image, spec, BuildOptions::default()).await?)
+    }
+
+    /// Changes whenever [`Self::apply`] has something to do.
+    pub(crate) fn settings(&self) -> Result<String> {
+        fingerprint(&(
+            &self.vpc,
+            &self.tags,
+            self.logs.as_ref().map(|it| (&it.group, it.retention_days)),
+        ))
+    }
+
+    /// All that takes no build. The image must exist.
+    pub(crate) async fn apply(&self, client: &Client, record: &Deployed) -> Result<()> {
+        client.set_tags(&record.image_arn, &self.tags).await.context("applying its tags")?;
+        match self.vpc.as_ref().zip(record.connector_arn.as_ref()) {
+            Some((vpc, arn)) => {
+                client.put_connector(&self.image, vpc).await.context("applying its vpc")?;
+                client.set_tags(arn, &self.tags).await?;
+            }
+            None => drop(if_present(client.delete_connector(&self.image).await)?),
+        }
+        for (logs, group) in self
+            .logs
+            .iter()
+            .flat_map(|logs| record.log_groups().into_iter().map(move |it| (logs, it)))
+        {
+            client.retain_logs(&group, logs.retention_days).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn logging(group: Option<String>) -> Logging {
+    group.map_or(Logging::Disabled(Empty {}), |it| Logging::CloudWatch {
+        log_group: Some(it),
+        log_stream: None,
+    })
+}
+
+/// Those that have not ended, each with its version.
+pub(crate) async fn live_microvms(
+    client: &Client,
+    image: &ImageName,
+) -> Result<Vec<(MicrovmId, ImageVersion)>> {
+    let all = client.microvms_of(image).await?.into_iter();
+    Ok(all
+        .filter(|it| it.state != MicrovmState::Terminated)
+        .map(|it| (it.microvm_id, it.image_version))
+        .collect())
+}
+
+pub(crate) async fn terminate(
+    client: &Client,
+    microvms: &[(MicrovmId, ImageVersion)],
+) -> Result<()> {
+    const AT_ONCE: usize = 32;
+    for some in microvms.chunks(AT_ONCE) {
+        futures::future::try_join_all(
+            some.iter().map(|(id, _)| client.change_and_wait(*id, Change::Terminate)),
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+impl Deployed {
+    /// Fails if one of its microVMs is alive. What is gone already is no fault.
+    pub(crate) async fn delete(&self, client: &Client) -> Result<()> {
+        if_present(client.cancel_builds(&self.image).await)?;
+        let versions = if_present(client.versions(&self.image).await)?.unwrap_or_default();
+        if_present(client.delete_image(&self.image, None).await)?;
+        self.delete_zips(client, &versions, &[]).await?;
+        if_present(client.delete_connector(&self.image).await)?;
+        for group in self.log_groups() {
+            if_present(client.delete_log_group(&group).await)?;
+        }
+        Ok(())
+    }
+
+    /// Those that it uploaded itself for the versions that are `gone`, and that none `left` shares.
+    pub(crate) async fn delete_zips(
+        &self,
+        client: &Client,
+        gone: &[Version],
+        left: &[Version],
+    ) -> Result<()> {
+        let start = Client::object_uri(&self.prefix);
+        for uri in gone.iter().map(|version| &version.spec.code_artifact.uri) {
+            let is_shared = left.iter().any(|version| version.spec.code_artifact.uri == *uri);
+            if let Some(rest) = uri.strip_prefix(&start).filter(|_| !is_shared) {
+                client.delete_object(&format!("{}{rest}", self.prefix)).await?;
+            }
+        }
+        Ok(())
+    }
+}
