@@ -79,6 +79,7 @@ class Microvm:
         members.setdefault("idlePolicy", policy | {"autoResumeEnabled": True})
         self.record = microvms.run_microvm(imageIdentifier=image, **members)
         self.id, self.host = self.record["microvmId"], self.record["endpoint"]
+        self.url = self.host if "://" in self.host else f"https://{self.host}"
         self.which = {"microvmIdentifier": self.id}
         self.headers = microvms.create_microvm_auth_token(
             **self.which, expirationInMinutes=60, allowedPorts=[{"allPorts": {}}]
@@ -89,6 +90,6 @@ class Microvm:
 
     def eval(self, code):
         """Runs Python in the probe app."""
-        answer = requests.post(f"https://{self.host}/eval", code, headers=self.headers, timeout=200)
+        answer = requests.post(f"{self.url}/eval", code, headers=self.headers, timeout=200)
         assert answer.ok, (code, answer.status_code, answer.text)
         return answer.json()

@@ -1,9 +1,13 @@
-"""Real gRPC, WebSocket and SSE clients against real servers in a guest, and the shell."""
+"""Real gRPC, WebSocket and SSE clients against real servers in a guest, and the shell.
+
+With the argument `dev`, they go through a dev session that serves the same app.
+"""
 
 import gzip
 import json
 import os
 import queue
+import sys
 
 import grpc
 import httpx
@@ -12,15 +16,23 @@ from httpx_sse import connect_sse
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 from websockets.sync.client import connect
 
-packages = os.environ["HEARTH_TEST_GUEST_PACKAGES"]
-uri = upload(zip_of(APPS / "protocols", packages, keep=lambda path: "/boto" not in str(path)))
-hooks = {"port": 8080, "microvmImageHooks": {"ready": "ENABLED", "readyTimeoutInSeconds": 200}}
-image = built(microvms.create_microvm_image(name="protocols", **spec(uri, hooks=hooks)))
+is_dev = sys.argv[1:] == ["dev"]
+
+
+def build():
+    packages = os.environ["HEARTH_TEST_GUEST_PACKAGES"]
+    uri = upload(zip_of(APPS / "protocols", packages, keep=lambda path: "/boto" not in str(path)))
+    ready = {"ready": "ENABLED", "readyTimeoutInSeconds": 200}
+    hooks = {"port": 8080, "microvmImageHooks": ready}
+    return built(microvms.create_microvm_image(name="protocols", **spec(uri, hooks=hooks)))
+
+
+image = "local" if is_dev else build()
 vm = Microvm(image, ingressNetworkConnectors=[managed("HTTP_INGRESS"), managed("SHELL_INGRESS")])
 token = vm.headers["X-aws-proxy-auth"]
 
 # The second event is sent only once the first has arrived here.
-web = httpx.Client(base_url=f"https://{vm.host}", headers=vm.headers, timeout=120)
+web = httpx.Client(base_url=vm.url, headers=vm.headers, timeout=120)
 with connect_sse(web, "GET", "/events") as source:
     events = source.iter_sse()
     assert next(events).data == "first"
@@ -30,7 +42,11 @@ with connect_sse(web, "GET", "/events") as source:
         assert gzip.decompress(b"".join(moved.iter_raw())) == b"moved"
     assert next(events).data == "second"
 
-with grpc.secure_channel(f"{vm.host}:443", grpc.ssl_channel_credentials()) as channel:
+if is_dev:
+    channel = grpc.insecure_channel(vm.host.removeprefix("http://"))
+else:
+    channel = grpc.secure_channel(f"{vm.host}:443", grpc.ssl_channel_credentials())
+with channel:
     for force in ([], [("x-aws-proxy-force-h2", "true")]):
         metadata = [("x-aws-proxy-auth", token), ("x-aws-proxy-port", "50051"), *force]
         words = queue.Queue()
@@ -48,7 +64,7 @@ def offer(token, *others):
     return ["lambda-microvms", f"lambda-microvms.authentication.{token}", *others]
 
 
-url, port = f"wss://{vm.host}/", "lambda-microvms.port.8765"
+url, port = f"ws{vm.url.removeprefix('http')}/", "lambda-microvms.port.8765"
 for members, picked, seen in [
     ({"subprotocols": offer(token, port)}, "lambda-microvms", "none"),
     ({"subprotocols": offer(token, port, "chat")}, "chat", "chat"),

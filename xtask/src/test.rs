@@ -44,6 +44,7 @@ pub(crate) fn run(machine: &Machine, args: &Args) -> Result<()> {
     let registry = tools::debian(machine, "registry", "docker-registry")?;
     let start = [
         format!("HEARTH_TEST_REGISTRY={}", registry.join("usr/bin/docker-registry").display()),
+        format!("HEARTH_TEST_FRAMEWORKS={}", tools::frameworks(machine)?.display()),
         format!("HEARTH_TEST_NODE={}", tools::node(machine)?),
         format!("HEARTH_TEST_GUEST_PACKAGES={}", tools::guest_packages(machine)?.display()),
         suite.clone(),
@@ -79,7 +80,8 @@ fn lint(machine: &Machine) -> Result<()> {
     cmd!(sh, "{python}/ruff check").run()?;
     cmd!(sh, "{python}/ruff format --check").run()?;
     tools::node(machine)?;
-    cmd!(sh, "e2e/clients/node_modules/.bin/eslint e2e/clients").run()?;
+    cmd!(sh, "e2e/clients/node_modules/.bin/eslint --config e2e/clients/eslint.config.js e2e/clients examples").run()?;
+    cmd!(sh, "npm run --silent --prefix serverless-plugin lint").run()?;
     // One at a time, since several are named `app`.
     for file in cmd!(sh, "find examples -name *.py").read()?.lines() {
         cmd!(sh, "{python}/mypy --strict {file}").run()?;

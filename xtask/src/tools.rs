@@ -78,20 +78,41 @@ pub(crate) fn guest_packages(machine: &Machine) -> Result<PathBuf> {
     })
 }
 
-/// Installs the JavaScript clients beside their scripts. Returns the path of Node.
+/// Installs what the JavaScript clients and the plugin need, beside them. Returns the path of Node.
 pub(crate) fn node(machine: &Machine) -> Result<String> {
     let find = || cmd!(machine.sh, "sh -c 'command -v npm >/dev/null && command -v node'").read();
     if find().is_err() {
         machine.install(&["nodejs", "npm"])?;
     }
-    if !machine.sh.path_exists("e2e/clients/node_modules") {
-        cmd!(
-            machine.sh,
-            "npm install --silent --no-package-lock --ignore-scripts --prefix e2e/clients"
-        )
-        .run()?;
+    for dir in ["e2e/clients", "serverless-plugin"] {
+        if !machine.sh.path_exists(Path::new(dir).join("node_modules")) {
+            npm_install(machine, dir.as_ref(), &[])?;
+        }
     }
     Ok(find()?)
+}
+
+/// A `node_modules` with two Serverless Frameworks, and the plugin from its packed tarball.
+pub(crate) fn frameworks(machine: &Machine) -> Result<PathBuf> {
+    const FRAMEWORKS: [&str; 2] = ["osls@4.3.1", "serverless@3.40.0"];
+    node(machine)?;
+    let (sh, scratch) = (&machine.sh, machine.sh.create_temp_dir()?);
+    let (plugin, to) = (sh.current_dir().join("serverless-plugin"), scratch.path());
+    let tarball = to.join(cmd!(sh, "npm pack --silent {plugin} --pack-destination {to}").read()?);
+    let recipe = format!("{FRAMEWORKS:?} {}", &cmd!(sh, "sha256sum {tarball}").read()?[..64]);
+    let dir = once(machine, "frameworks", &recipe, |dir| {
+        sh.write_file(dir.join("package.json"), "{}")?;
+        npm_install(machine, dir, &[&FRAMEWORKS[..], &[&tarball.to_string_lossy()]].concat())
+    })?;
+    Ok(dir.join("node_modules"))
+}
+
+fn npm_install(machine: &Machine, dir: &Path, packages: &[&str]) -> Result<()> {
+    let install = cmd!(
+        machine.sh,
+        "npm install --silent --no-package-lock --ignore-scripts --prefix {dir} {packages...}"
+    );
+    Ok(install.run()?)
 }
 
 /// A folder with `firecracker` and `jailer`.

@@ -1,6 +1,6 @@
 //! Real clients of AWS and of the endpoint. Most of the checks are in their scripts.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use aws_sdk_lambdamicrovms::config::retry::RetryConfig;
 use aws_sdk_lambdamicrovms::config::{Config, Credentials, Region};
@@ -8,6 +8,7 @@ use aws_sdk_lambdamicrovms::error::ProvideErrorMetadata;
 use aws_sdk_lambdamicrovms::types::{MicrovmState, PortSpecification};
 use hearth_e2e::{setting, source, until};
 
+use crate::harness::daemon::Daemon;
 use crate::harness::internet::{self, PRIVATE};
 use crate::harness::{SMALL_GUESTS, World};
 
@@ -90,20 +91,7 @@ mod extended {
 
     #[tokio::test]
     async fn a_guest_gets_its_roles_credentials_and_can_suspend_only_itself() {
-        struct Moto(std::process::Child);
-        impl Drop for Moto {
-            fn drop(&mut self) {
-                let _ = self.0.kill().and_then(|()| self.0.wait());
-            }
-        }
-        let mut moto = Command::new(setting("HEARTH_TEST_PYTHON").unwrap());
-        moto.args(["-m", "moto.server", "-H", "0.0.0.0", "-p", "5000"])
-            .env("AWS_EC2_METADATA_DISABLED", "true");
-        let _moto = Moto(
-            internet::connect()
-                .inside(|| moto.stderr(Stdio::null()).stdout(Stdio::null()).spawn().unwrap()),
-        );
-
+        let _moto = internet::connect().inside(Daemon::moto);
         let mut world = World::in_this_network(SMALL_GUESTS);
         // The host may use a private address, and a guest only a public one.
         let access = format!(
@@ -119,8 +107,6 @@ mod extended {
             .reconfigure(&format!(
                 "[[roles]]\n{role}\n{access}\n[[buckets]]\nname = 'outside'\n{access}"
             ))
-            .await;
-        until("moto listens", async || std::net::TcpStream::connect((PRIVATE[0], 5000)).is_ok())
             .await;
         world.script("roles.py", &[&format!("http://{}:5000", internet::PUBLIC)]);
         assert_eq!(std::fs::read_dir(world.data_dir().join("blobs")).unwrap().count(), 0);

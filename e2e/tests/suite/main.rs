@@ -18,4 +18,5 @@ mod lifecycle;
 mod main_job;
 mod network;
 mod remote;
+mod serverless;
 mod suspends;

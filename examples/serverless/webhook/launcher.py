@@ -23,7 +23,9 @@ class Webhook(BaseHTTPRequestHandler):
             return self.send_error(413)
         body, delivery = self.rfile.read(length), self.headers.get("X-Delivery", "")
         signature = hmac.new(SECRET, delivery.encode() + b"." + body, hashlib.sha256).hexdigest()
-        if not hmac.compare_digest(signature.encode(), self.headers.get("X-Signature", "").encode()):
+        if not hmac.compare_digest(
+            signature.encode(), self.headers.get("X-Signature", "").encode()
+        ):
             return self.send_error(401)
 
         # Senders repeat a delivery that seems to have failed. The token makes that one launch.

@@ -7,6 +7,7 @@ mod bare;
 mod builds;
 mod ours;
 mod report;
+mod serverless;
 
 use std::time::Duration;
 
@@ -45,6 +46,7 @@ async fn main() -> Result<()> {
     if engine == EngineKind::Gvisor {
         let mut bare = bare::Gvisor::prepare(&runtime, &base).context("preparing the baseline")?;
         rows.extend(launches_and_wakes(&ours, &app, &mut bare, runs).await?.0);
+        rows.extend(serverless::compare(&ours, &app, &mut bare, edits).await?);
         rows.extend(builds::compare(&ours, &app, &mut bare, &base, edits).await?);
     } else {
         let mut bare =

@@ -3,35 +3,76 @@
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hearth_e2e::setting;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
 /// Dropping it ends the server.
 pub(crate) struct Daemon {
     process: Child,
     log: NamedTempFile,
+    read: usize,
 }
 
 impl Daemon {
-    /// Returns when it listens on `port`.
-    pub(crate) fn start(command: &mut Command, port: u16) -> Self {
+    pub(crate) fn spawn(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let output = || log.as_file().try_clone().unwrap();
         let process = command.stdout(output()).stderr(output()).spawn().unwrap();
-        let mut daemon = Self { process, log };
-        while TcpStream::connect(("127.0.0.1", port)).is_err() {
-            assert_eq!(daemon.process.try_wait().unwrap(), None, "{}", daemon.log());
+        Self { process, log, read: 0 }
+    }
+
+    /// Returns when it listens on `port`.
+    pub(crate) fn start(command: &mut Command, port: u16) -> Self {
+        let mut daemon = Self::spawn(command);
+        daemon.until(&format!("it listens on {port}"), |_| {
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        daemon
+    }
+
+    /// Waits for it to print `text`, after what was waited for last.
+    #[track_caller]
+    pub(crate) fn prints(&mut self, text: &str) {
+        self.until(text, |it| it.log()[it.read..].contains(text));
+        self.read += self.log()[self.read..].find(text).unwrap() + text.len();
+    }
+
+    /// Returns all that it has printed. It must end well.
+    pub(crate) fn interrupt(mut self) -> String {
+        kill_process(Pid::from_child(&self.process), Signal::INT).unwrap();
+        assert!(self.process.wait().unwrap().success(), "{}", self.log());
+        self.log()
+    }
+
+    /// The limit is there to end a hang, and measures nothing.
+    #[track_caller]
+    fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
+        let started = Instant::now();
+        while !holds(self) {
+            let is_alive = self.process.try_wait().unwrap().is_none();
+            assert!(
+                is_alive && started.elapsed().as_secs() < 300,
+                "no {what:?} in:\n{}",
+                self.log()
+            );
             std::thread::sleep(Duration::from_millis(20));
         }
-        daemon
     }
 
     /// Serves the files of `dir` over HTTP on port 80.
     pub(crate) fn web(dir: &Path) -> Self {
         let mut busybox = Command::new(setting("HEARTH_TEST_BUSYBOX").unwrap());
         Self::start(busybox.args(["httpd", "-f", "-vv", "-p", "80", "-h"]).arg(dir), 80)
+    }
+
+    /// moto, as AWS, on port 5000.
+    pub(crate) fn moto() -> Self {
+        let mut moto = Command::new(setting("HEARTH_TEST_PYTHON").unwrap());
+        moto.args(["-m", "moto.server", "-H", "0.0.0.0", "-p", "5000"]);
+        Self::start(moto.env("AWS_EC2_METADATA_DISABLED", "true"), 5000)
     }
 
     /// All that it has printed.

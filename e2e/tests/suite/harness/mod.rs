@@ -4,6 +4,7 @@ pub(crate) mod daemon;
 mod footprint;
 pub(crate) mod image;
 pub(crate) mod internet;
+pub(crate) mod project;
 pub(crate) mod registry;
 
 use std::ffi::OsStr;
