@@ -2,6 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
 import type { Options, Serverless } from "./framework";
@@ -36,6 +37,16 @@ function handover(serverless: Serverless, options: Options): object {
   return {
     file: join(serverless.serviceDir, serverless.configurationFilename),
     configuration: serverless.configurationInput,
-    refresh: [...process.argv.slice(0, 2), "print", "--format=json", ...flags],
+    refresh: {
+      program: process.execPath,
+      arguments: [process.argv[1], "print", "--format=json", ...flags],
+      environment: firstEnvironment(),
+    },
   };
+}
+
+/** As it was before the Framework loaded `.env`, whose old values would hide an edit. */
+function firstEnvironment(): Record<string, string> {
+  const entries = readFileSync("/proc/self/environ", "utf8").split("\0").filter(Boolean);
+  return Object.fromEntries(entries.map((entry) => entry.split(/=(.*)/s, 2)));
 }

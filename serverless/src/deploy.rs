@@ -3,14 +3,12 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
-use hearth_client::{Client, Object, if_present};
-use hearth_protocol::api::BuildSpec;
+use anyhow::{Context, Result, ensure};
+use hearth_client::Client;
 
-use crate::package::{file_name, pack, packaged};
-use crate::resources::{fingerprint, live_microvms, terminate};
-use crate::service::{Artifact, Sandbox};
-use crate::{Deployed, Say, Service, Stack};
+use crate::plan::Plan;
+use crate::resources::{live_microvms, terminate};
+use crate::{Say, Service, Stack};
 
 #[derive(Default)]
 pub struct DeployOptions {
@@ -20,13 +18,6 @@ pub struct DeployOptions {
     pub package: Option<PathBuf>,
     /// Shows the builds' logs.
     pub verbose: bool,
-}
-
-/// What one sandbox needs done.
-struct Plan {
-    sandbox: Sandbox,
-    record: Deployed,
-    build: Option<(BuildSpec, Option<(String, Object)>)>,
 }
 
 pub async fn deploy(
@@ -56,13 +47,14 @@ pub async fn deploy(
         let plan = Plan::new(client, sandbox, record, &before, options)
             .await
             .with_context(|| format!("sandboxes.{name}"))?;
-        stack.sandboxes.insert(name, plan.record.clone());
+        // One that is deployed keeps its record until its plan has succeeded.
+        stack.sandboxes.entry(name).or_insert_with(|| plan.record.clone());
         plans.push(plan);
     }
     let is_in_file = |name: &String| plans.iter().any(|plan| plan.sandbox.name == *name);
     let dropped: Vec<_> =
         stack.sandboxes.keys().filter(|name| !is_in_file(name)).cloned().collect();
-    if stack == before && dropped.is_empty() && plans.iter().all(Plan::is_done) {
+    if dropped.is_empty() && plans.iter().all(|plan| plan.is_done(&before)) {
         say(&format!(
             "No changes to deploy. Deployment skipped. ({}s)",
             started.elapsed().as_secs()
@@ -77,9 +69,10 @@ pub async fn deploy(
     .await;
     let mut failures = Vec::new();
     for (Plan { sandbox, record, .. }, outcome) in plans.into_iter().zip(outcomes) {
-        failures
-            .extend(outcome.err().map(|error| format!("sandboxes.{}: {error:#}", sandbox.name)));
-        stack.sandboxes.insert(sandbox.name, record);
+        match outcome {
+            Ok(()) => drop(stack.sandboxes.insert(sandbox.name, record)),
+            Err(error) => failures.push(format!("sandboxes.{}: {error:#}", sandbox.name)),
+        }
     }
     stack.save(client).await?;
     ensure!(failures.is_empty(), failures.join("\n"));
@@ -132,82 +125,4 @@ async fn retire(client: &Client, stack: &mut Stack, names: &[String], say: Say) 
         }
     }
     Ok(())
-}
-
-impl Plan {
-    async fn new(
-        client: &Client,
-        sandbox: Sandbox,
-        mut record: Deployed,
-        stack: &Stack,
-        options: &DeployOptions,
-    ) -> Result<Self> {
-        let image = if_present(client.image(&sandbox.image).await)?;
-        match (
-            stack
-                .sandboxes
-                .iter()
-                .find(|(name, it)| **name == sandbox.name || it.image == sandbox.image),
-            &image,
-        ) {
-            (Some((name, known)), _) if *name != sandbox.name || known.image != sandbox.image => {
-                bail!(
-                    "the stack has it as {name}, with the image {}. Run `hearth remove` under the old names first",
-                    known.image
-                )
-            }
-            (Some((_, known)), Some(_)) => {
-                (record.built, record.applied) = (known.built.clone(), known.applied.clone())
-            }
-            (None, Some(_)) => bail!("the image {} exists, and is not this stack's", sandbox.image),
-            (_, None) => {}
-        }
-        let (uri, zip) = match &sandbox.artifact {
-            Artifact::Uri(uri) => (uri.clone(), None),
-            Artifact::Folder(selection) => {
-                let zip = options
-                    .package
-                    .as_ref()
-                    .map_or_else(|| pack(selection), |dir| packaged(dir, &sandbox.name))?;
-                let key = format!("{}/{}", record.prefix, file_name(&sandbox.name, &zip));
-                (Client::object_uri(&key), Some((key, zip)))
-            }
-        };
-        let spec = sandbox.spec(client, uri);
-        let serving =
-            image.and_then(|it| it.latest_active_image_version).zip(Some(fingerprint(&spec)?));
-        let is_built = serving.is_some() && serving == record.built && !options.force;
-        record.applied = record
-            .applied
-            .filter(|applied| !options.force && sandbox.settings().is_ok_and(|it| it == *applied));
-        Ok(Self { sandbox, record, build: (!is_built).then_some((spec, zip)) })
-    }
-
-    fn is_done(&self) -> bool {
-        self.build.is_none() && self.record.applied.is_some()
-    }
-
-    async fn carry_out(&mut self, client: &Client, verbose: bool, say: Say) -> Result<()> {
-        let Self { sandbox, record, build } = self;
-        if let Some((spec, zip)) = build.take() {
-            let inputs = fingerprint(&spec)?;
-            // One that an interrupted deploy left would be in the way, and is outdated now.
-            if_present(client.cancel_builds(&sandbox.image).await)?;
-            let version = sandbox.start_build(client, spec, zip).await?;
-            let mut log = client.build_log(&sandbox.image, version);
-            while verbose
-                && sandbox.logs.is_some()
-                && let Some(lines) = log.next(true).await?
-            {
-                lines.iter().for_each(|line| say(&format!("{}: {}", sandbox.name, line.text)));
-            }
-            client.built(&sandbox.image, version).await?;
-            record.built = Some((version, inputs));
-        }
-        if record.applied.is_none() {
-            sandbox.apply(client, record).await?;
-            record.applied = Some(sandbox.settings()?);
-        }
-        Ok(())
-    }
 }

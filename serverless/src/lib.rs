@@ -6,7 +6,7 @@
 //! | `service` | What those values mean: names, defaults and rules |
 //! | `selection`, `package` | Which files make a sandbox's zip |
 //! | `stack`, `resources` | The record of what is deployed, and the server's side of each sandbox |
-//! | `deploy`, `prune`, `invoke`, `logs`, `dev` | The commands |
+//! | `deploy`, `plan`, `prune`, `invoke`, `logs`, `dev` | The commands |
 //!
 //! It is a client like any other: the server knows nothing of services or stages.
 
@@ -16,6 +16,7 @@ mod document;
 mod invoke;
 mod logs;
 mod package;
+mod plan;
 mod prune;
 mod resources;
 mod selection;
@@ -23,7 +24,7 @@ mod service;
 mod stack;
 
 pub use deploy::{DeployOptions, deploy, remove};
-pub use dev::{DEV_PORT, Dev, DevOptions};
+pub use dev::{DEV_PORT, Dev, DevOptions, Refresh};
 pub use logs::{GroupReader, start_time};
 pub use package::package;
 pub use prune::prune;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use hearth_client::{Client, Object, if_present};
 use hearth_protocol::api::{
     BuildOptions, BuildSpec, Empty, Logging, MicrovmState, Resources, Version, connector_arn,
-    image_arn,
+    default_log_group, image_arn,
 };
 use hearth_protocol::host::Change;
 use hearth_protocol::{AccountId, ImageName, ImageVersion, MicrovmId};
@@ -60,6 +60,24 @@ impl Sandbox {
             client.put_object(&key, zip).await?;
         }
         Ok(client.start_build(&self.image, spec, BuildOptions::default()).await?)
+    }
+
+    /// Waits for the build, and then applies the settings of `record`. If that fails, the version
+    /// is deleted: nothing that is reported as failed may serve.
+    pub(crate) async fn finish_build(
+        &self,
+        client: &Client,
+        version: ImageVersion,
+        record: Option<&Deployed>,
+    ) -> Result<()> {
+        client.built(&self.image, version).await?;
+        if let Some(record) = record
+            && let Err(error) = self.apply(client, record).await
+        {
+            client.delete_image(&self.image, Some(version)).await?;
+            return Err(error);
+        }
+        Ok(())
     }
 
     /// Changes whenever [`Self::apply`] has something to do.
@@ -133,9 +151,8 @@ impl Deployed {
         if_present(client.delete_image(&self.image, None).await)?;
         self.delete_zips(client, &versions, &[]).await?;
         if_present(client.delete_connector(&self.image).await)?;
-        for group in self.log_groups() {
-            if_present(client.delete_log_group(&group).await)?;
-        }
+        // A custom group may be shared, so it is left to its retention time.
+        if_present(client.delete_log_group(&default_log_group(&self.image)).await)?;
         Ok(())
     }
 

@@ -18,6 +18,9 @@ async fn whole_loop(world: &World, project: &Project<'_>, dev_command: &str) {
     project.edit("serverless.yml", "notes-${sls:stage}", "memos-${sls:stage}");
     session.prints("↻ serverless.yml changed — rebuilding…\n");
     session.prints("↻ rebuilt in ");
+    project.write(".env", "TEAM=other");
+    session.prints("↻ .env changed — rebuilding…\n");
+    session.prints("↻ rebuilt in ");
     let answer = project.run("invoke --sandbox api", "Using the dev session on port 9100");
     assert_eq!(answer, r#"{"message": "Hi, stranger?", "table": "memos-dev"}"#);
     assert!(session.interrupt().contains("Stopped — "));
@@ -95,7 +98,7 @@ mod extended {
         project.edit("serverless.yml", "minimumMemory:", "minimumMemroy:");
         assert_fails(
             project.attempt("package"),
-            "line 35: sandboxes.api: unrecognized property 'minimumMemroy'. Did you",
+            "line 36: sandboxes.api: unrecognized property 'minimumMemroy'. Did you",
         );
     }
 

@@ -1,4 +1,5 @@
 service: complete
+useDotenv: true
 
 provider:
   name: aws

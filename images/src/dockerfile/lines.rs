@@ -96,7 +96,12 @@ impl<'a> Lines<'a> {
         for mut heredoc in shell_words(arguments).iter().filter_map(|word| Heredoc::opened_by(word))
         {
             loop {
-                let unclosed = || format!("no line ends the here-document {}", heredoc.name);
+                let unclosed = || {
+                    format!(
+                        "no line ends the here-document {}. That word must stand alone, with no spaces",
+                        heredoc.name
+                    )
+                };
                 let next = self.physical().with_context(unclosed)?;
                 if heredoc.strip(next) == heredoc.name {
                     break;

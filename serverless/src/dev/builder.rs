@@ -9,8 +9,8 @@ use hearth_client::{Client, if_present};
 use hearth_protocol::api::default_log_group;
 use hearth_protocol::{AccountId, ImageVersion};
 
-use super::watch::Watcher;
-use super::{DevOptions, Session};
+use super::watch::{Watcher, leads_to};
+use super::{DevOptions, Refresh, Session};
 use crate::package::{file_name, pack};
 use crate::resources::fingerprint;
 use crate::selection::Selection;
@@ -74,7 +74,7 @@ impl Builder {
         loop {
             let (source, settings) = (self.source()?.clone(), self.service.files());
             let changed = self.watcher.changes(&source, &settings).await?;
-            is_stale |= changed.iter().any(|path| settings.contains(path));
+            is_stale |= changed.iter().any(|path| leads_to(path, &settings));
             let file = changed
                 .last()
                 .map(|it| it.strip_prefix(self.service.dir()).unwrap_or(it).to_owned());
@@ -87,6 +87,8 @@ impl Builder {
             };
             if let Err(error) = rebuild.await {
                 self.inputs = None;
+                // The cure may be a file that has only now been named.
+                let _ = self.watcher.watch(&source, &self.service.files());
                 (session.say)(&format!("↻ rebuild failed: {error:#}"));
             }
         }
@@ -120,11 +122,10 @@ impl Builder {
         {
             lines.iter().for_each(|line| say(&line.text));
         }
-        if let Err(error) = client.built(&sandbox.image, version).await {
-            client.delete_image(&sandbox.image, Some(version)).await?;
-            return Err(error.into());
+        if let Err(error) = sandbox.finish_build(client, version, Some(&record)).await {
+            if_present(client.delete_image(&sandbox.image, Some(version)).await)?;
+            return Err(error);
         }
-        sandbox.apply(client, &record).await?;
         {
             let mut current = session.current.lock();
             (current.record, current.hooks) = (record, sandbox.hooks.unwrap_or_default());
@@ -148,8 +149,9 @@ impl Builder {
     }
 
     async fn reload(&mut self, say: Say) -> Result<()> {
-        if let [program, arguments @ ..] = &self.options.refresh[..] {
+        if let Some(Refresh { program, arguments, environment }) = &self.options.refresh {
             let mut print = tokio::process::Command::new(program);
+            print.env_clear().envs(environment);
             let output =
                 print.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output().await?;
             ensure!(

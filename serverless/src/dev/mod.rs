@@ -42,13 +42,20 @@ const SESSION_PATH: &str = "/dev";
 
 pub struct DevOptions {
     pub service: Options,
-    /// A command that prints the resolved configuration again, if the plugin gave it.
-    pub refresh: Vec<String>,
+    pub refresh: Option<Refresh>,
     pub sandbox: Option<String>,
     pub port: u16,
     pub assumes_role: bool,
     /// Shows the logs of rebuilds too.
     pub verbose: bool,
+}
+
+/// How the plugin says to have the Framework print the resolved configuration again.
+#[derive(serde::Deserialize)]
+pub struct Refresh {
+    program: String,
+    arguments: Vec<String>,
+    environment: HashMap<String, String>,
 }
 
 /// One that has passed all checks that need no server.

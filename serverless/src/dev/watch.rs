@@ -52,9 +52,9 @@ impl Watcher {
 
     /// Call it before the files are read, so that no edit falls between.
     pub(super) fn watch(&mut self, source: &Selection, settings: &[PathBuf]) -> Result<()> {
-        let above = settings.iter().chain([&source.dir]).filter_map(|file| file.parent());
-        let mut dirs: Vec<_> =
-            above.filter(|dir| dir.is_dir()).chain([&*source.dir]).map(Path::to_owned).collect();
+        let above = settings.iter().chain([&source.dir]);
+        let above = above.filter_map(|file| file.ancestors().skip(1).find(|dir| dir.is_dir()));
+        let mut dirs: Vec<_> = above.chain([&*source.dir]).map(Path::to_owned).collect();
         loop {
             for dir in dirs {
                 if !self.watched.contains(&dir) {
@@ -105,7 +105,7 @@ impl Watcher {
                         || (path.is_dir() && source.may_hold(inside));
                     is_selected && !inside.ancestors().any(|it| self.ignored.is_match(it))
                 };
-                if settings.contains(&path)
+                if leads_to(&path, settings)
                     || (!self.outputs.contains(&path)
                         && path.strip_prefix(&source.dir).is_ok_and(matters))
                 {
@@ -118,4 +118,9 @@ impl Watcher {
             }
         }
     }
+}
+
+/// Whether `path` is one of `files`, or a folder above one.
+pub(super) fn leads_to(path: &Path, files: &[PathBuf]) -> bool {
+    files.iter().any(|file| file.starts_with(path))
 }

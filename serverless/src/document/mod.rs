@@ -3,6 +3,7 @@
 //! So a variable that Hearth cannot resolve stops nothing, in a part that Hearth has no use for.
 
 mod cursor;
+mod dotenv;
 mod expression;
 mod node;
 mod sources;
@@ -10,7 +11,7 @@ mod variables;
 mod yaml;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -36,7 +37,7 @@ pub(crate) struct Document {
     pub(crate) inputs: Inputs,
     root: Node,
     /// The main file's, as it is written.
-    pub(crate) text: String,
+    text: String,
     /// By their text. `None` while one is being resolved.
     variables: RefCell<HashMap<Rc<str>, Option<Kind>>>,
     depth: std::cell::Cell<usize>,
@@ -57,9 +58,9 @@ impl Document {
             }
         };
         // What the Framework has read is not known, but most of it is named here.
-        let named = text.split("${file(").skip(1).filter_map(|it| Some(it.split_once(')')?.0));
-        let named =
-            named.filter(|_| resolved.is_some()).map(|name| file.with_file_name("").join(name));
+        let named = included(&text)
+            .filter(|_| resolved.is_some())
+            .map(|name| file.with_file_name("").join(name));
         let files = named.chain([file.to_owned()]).map(|path| (path, None)).collect();
         Ok(Self {
             dir: file.with_file_name(""),
@@ -75,6 +76,22 @@ impl Document {
     /// All that the values read so far depend on.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         self.files.borrow().keys().cloned().collect()
+    }
+
+    /// Whether the file, or one that it includes, has `words` in it. `None` if that depends on a
+    /// file whose name has a variable in it.
+    pub(crate) fn mentions(&self, words: &str) -> Option<bool> {
+        let (mut texts, mut seen, mut is_sure) = (vec![self.text.clone()], HashSet::new(), true);
+        while let Some(text) = texts.pop() {
+            if text.contains(words) {
+                return Some(true);
+            }
+            for name in included(&text).filter(|name| seen.insert(name.to_string())) {
+                is_sure &= !name.contains("${");
+                texts.extend(yaml::read_text(&self.dir.join(name)));
+            }
+        }
+        is_sure.then_some(false)
     }
 
     pub(crate) fn set_account(&mut self, account: AccountId) {
@@ -101,6 +118,13 @@ impl Document {
         }
         self.root().find(&["provider", name])?.map_or(Ok(default.into()), |it| it.text())
     }
+}
+
+/// The names in its `${file(...)}`, as they are written.
+fn included(text: &str) -> impl Iterator<Item = &str> {
+    text.split("${file(")
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once(')')?.0.trim_matches([' ', '\'', '"'])))
 }
 
 /// Ends a message about a reference that has no value.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::node::{Kind, Node};
 use super::variables::Found;
-use super::{Document, how_to_supply, suggestion, yaml};
+use super::{Document, dotenv, how_to_supply, suggestion, yaml};
 
 const SOURCES: [&str; 8] = ["self", "env", "opt", "param", "sls", "file", "aws", "strToBool"];
 
@@ -68,28 +68,8 @@ impl Document {
         let own = self.stage().ok().map(|stage| format!(".env.{stage}"));
         for file in own.into_iter().chain([".env".into()]).filter(|_| uses_files) {
             let path = self.dir.join(&file);
-            self.files.borrow_mut().entry(path.clone()).or_default();
-            let text = if path.is_file() {
-                yaml::read_text(&path)?.replace("\r\n", "\n")
-            } else {
-                continue;
-            };
-            let mut found = None;
-            for entry in dotenvy::from_read_iter(text.as_bytes()) {
-                match entry {
-                    Ok((key, value)) if key == name => found = Some(value),
-                    // The library's message would quote the value.
-                    Err(dotenvy::Error::LineParse(..))
-                        if found.is_none() && text.contains(&format!("{name}=")) =>
-                    {
-                        bail!(
-                            "{file} has a line that cannot be read; a value with spaces needs quotes"
-                        )
-                    }
-                    _ => {}
-                }
-            }
-            if found.is_some() {
+            let text = if path.is_file() { yaml::read_text(&path)? } else { continue };
+            if let found @ Some(_) = dotenv::parse(&text, &self.inputs.environment).remove(name) {
                 return Ok(found);
             }
         }

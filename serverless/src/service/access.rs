@@ -6,6 +6,7 @@ use hearth_client::Vpc;
 use super::block::Reader;
 use super::intrinsics::is_intrinsic;
 use super::logical_id;
+use super::references::Outside;
 use crate::document::At;
 
 /// As ARNs.
@@ -56,7 +57,7 @@ impl Reader<'_> {
             Ok(Some(arn)) if !arn.starts_with("arn:") => {
                 Err(at.fault("it must be the ARN of a role"))
             }
-            Err(_) if is_intrinsic(at) => {
+            Err(error) if error.is::<Outside>() => {
                 self.unapplied.borrow_mut().insert("roles that refer to other resources");
                 Ok(None)
             }
@@ -71,7 +72,7 @@ impl Reader<'_> {
                 || at.fault(format!("vpc requires at least one {}", key.trim_end_matches('s')));
             let list = at.get(key)?.ok_or_else(missing)?;
             let ids = match self.intrinsics.texts(&list) {
-                Err(_) if may_be_unknown && (list.is_list() || is_intrinsic(&list)) => {
+                Err(error) if may_be_unknown && error.is::<Outside>() => {
                     return Ok(Vec::new());
                 }
                 ids => ids?,

@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use hearth_protocol::AccountId;
 
 use super::intrinsics::Intrinsics;
-use super::{Sandbox, Service};
+use super::{Artifact, Sandbox, Service};
 use crate::document::{At, suggestion};
 
 /// The other parts of a file that would make something on AWS.
@@ -77,6 +78,18 @@ impl Block {
         }
         let warnings = strangers.iter().filter(|_| mode == Some("warn"));
         let mut notices: Vec<_> = warnings.map(|it| format!("Warning: {it}")).collect();
+        for Sandbox { name, artifact, .. } in &sandboxes {
+            let Artifact::Folder(files) = artifact else { continue };
+            let dotenv = Path::new(".env");
+            if files.dir == service.dir()
+                && files.dir.join(dotenv).exists()
+                && files.includes(dotenv)
+            {
+                notices.push(format!(
+                    "Warning: .env goes into the zip of {name}. `useDotenv: true` leaves it out"
+                ));
+            }
+        }
         let unapplied = Vec::from_iter(reader.unapplied.take());
         notices.extend(
             (!unapplied.is_empty())

@@ -71,12 +71,15 @@ impl Service {
         for name in options.flags.keys().filter(|name| !KNOWN_OPTIONS.contains(&name.as_str())) {
             let hint = suggestion(name, KNOWN_OPTIONS);
             ensure!(
-                document.text.contains(&format!("opt:{name}")),
+                document.mentions(&format!("opt:{name}")).unwrap_or(hint.is_empty()),
                 "--{name} is no option of this command, and the file has no ${{opt:{name}}}{hint}"
             );
         }
 
         let root = document.root();
+        // A mistyped `stages` would bring every stage here. What cannot be resolved fails when it is used.
+        let own = root.find(&["custom", "hearth"]).ok().flatten();
+        own.and_then(|it| it.strangers(&["stages", "references"]).pop()).map_or(Ok(()), Err)?;
         let name =
             root.get("service")?.ok_or_else(|| root.fault("\"service\" is required"))?.text()?;
         let (stage, region) = (document.stage()?, document.region()?);
@@ -120,7 +123,9 @@ impl Service {
 
     /// All that has been read so far.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        self.document.files()
+        let dotenv =
+            [".env".into(), format!(".env.{}", self.stage)].map(|name| self.dir().join(name));
+        self.document.files().into_iter().chain(dotenv).collect()
     }
 
     /// Where its zips go in the bucket.

@@ -16,6 +16,12 @@ const THRESHOLD_KEYS: [&str; 6] = [
     "comparisonOperator",
     "treatMissingData",
 ];
+const COMPARISONS: [&str; 4] = [
+    "GreaterThanThreshold",
+    "GreaterThanOrEqualToThreshold",
+    "LessThanThreshold",
+    "LessThanOrEqualToThreshold",
+];
 
 #[derive(Clone)]
 pub(crate) struct Logs {
@@ -63,6 +69,16 @@ impl Reader<'_> {
             );
             for (_, threshold) in alarms.with("thresholds", At::entries)?.unwrap_or_default() {
                 self.close(&threshold, &THRESHOLD_KEYS);
+                threshold.with("threshold", |it| {
+                    it.text()?.parse::<f64>().map_err(|_| it.fault("it must be a number"))
+                })?;
+                for key in ["period", "evaluationPeriods", "datapointsToAlarm"] {
+                    threshold.with(key, |it| it.number(1..=u32::MAX))?;
+                }
+                threshold.with("comparisonOperator", |it| it.one_of(&COMPARISONS))?;
+                threshold.with("treatMissingData", |it| {
+                    it.one_of(&["breaching", "notBreaching", "ignore", "missing"])
+                })?;
             }
             self.unapplied.borrow_mut().insert("alarms");
         }

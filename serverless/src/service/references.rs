@@ -1,11 +1,23 @@
 //! What a name in a template stands for: a sandbox's own resources, or a value from the user.
 
+use std::fmt;
+
 use anyhow::Result;
 use hearth_protocol::api::{connector_arn, default_log_group, image_arn};
 
 use super::intrinsics::{Intrinsics, Value};
 use super::{logical_id, resource_name};
 use crate::document::{At, how_to_supply};
+
+/// The error for a reference to what is not on Hearth, and has not been supplied.
+#[derive(Debug)]
+pub(super) struct Outside(String);
+
+impl fmt::Display for Outside {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 impl Intrinsics<'_> {
     /// `name` is a resource's, or that and an attribute's with a dot between.
@@ -28,7 +40,8 @@ impl Intrinsics<'_> {
     }
 
     pub(super) fn supplied(&self, name: &str, at: &At) -> Result<Value> {
-        let unknown = || at.fault(format!("{name} is not on Hearth. {}", how_to_supply(name)));
+        let fault = || at.fault(format!("{name} is not on Hearth. {}", how_to_supply(name)));
+        let unknown = || anyhow::Error::msg(Outside(fault().to_string()));
         self.value(&self.service.document.supplied(name)?.ok_or_else(unknown)?)
     }
 

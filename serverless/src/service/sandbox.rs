@@ -63,9 +63,6 @@ impl Reader<'_> {
         let capabilities = |list: &At| {
             list.items()?.iter().map(|it| it.one_of(&["all"])).collect::<Result<Vec<_>>>()
         };
-        let tags = |tags: &At| {
-            tags.entries()?.into_iter().map(|(key, it)| Ok((key, it.text()?))).collect()
-        };
         let roles = self.roles(name, at)?;
         Ok(Sandbox {
             name: name.into(),
@@ -162,4 +159,19 @@ impl Reader<'_> {
         }
         Ok(has_any.then_some(hooks))
     }
+}
+
+fn tags(at: &At) -> Result<Tags> {
+    let fits = |text: &str, longest| {
+        text.chars().count() <= longest
+            && text.chars().all(|it| it.is_alphanumeric() || " _.:/=+-@".contains(it))
+    };
+    let tag = |(key, at): (String, At)| {
+        let rule =
+            "a tag's key may have 128 and its value 256 letters, digits, spaces and _.:/=+-@";
+        Some((key, at.text()?))
+            .filter(|(key, value)| fits(key, 128) && fits(value, 256))
+            .ok_or_else(|| at.fault(rule))
+    };
+    at.entries()?.into_iter().map(tag).collect()
 }

@@ -113,6 +113,11 @@ fn a_fault_gives_its_line_its_key_and_its_cure() {
             "environment: {A: !Join [a, ['${self:sandboxes.my-app.environment.A}']]}",
             "6: sandboxes.my-app.environment.A.Fn::Join",
         ),
+        ("tags: {a: 'b,c'}", "6: sandboxes.my-app.tags.a: a tag's key may have"),
+        (
+            "iam: {buildRole: !Sub '${env:UNSET}'}",
+            "6: sandboxes.my-app.iam.buildRole.Fn::Sub: ${env:UNSET} has no",
+        ),
         ("environment: {A-B: c}", "6: sandboxes.my-app.environment.A-B: a variable's name"),
         (
             "vpc: {securityGroupIds: [sg-1]}",
@@ -134,6 +139,14 @@ fn a_fault_gives_its_line_its_key_and_its_cure() {
     assert_eq!(
         error,
         "serverless.yml line 3: unrecognized property 'sandbox'. Did you mean 'sandboxes'?"
+    );
+}
+
+#[test]
+fn a_mistyped_setting_of_our_own_is_an_error() {
+    let error = read("", "custom: {hearth: {stage: [dev]}}").err().unwrap();
+    assert!(
+        error.ends_with("custom.hearth: unrecognized property 'stage'. Did you mean 'stages'?")
     );
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::error::{ContextKind, ErrorKind};
-use hearth_serverless::{Options, Service};
+use hearth_serverless::{Options, Refresh, Service};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -49,8 +49,7 @@ pub(crate) struct Common {
 struct Handover {
     file: Option<String>,
     configuration: Option<Value>,
-    /// A command that prints it again.
-    refresh: Vec<String>,
+    refresh: Option<Refresh>,
 }
 
 /// Exits if the arguments are wrong.
@@ -90,7 +89,7 @@ impl Common {
         &self,
         mut flags: Extra,
         sandbox: Option<&str>,
-    ) -> Result<(Options, Vec<String>)> {
+    ) -> Result<(Options, Option<Refresh>)> {
         match flags
             .keys()
             .map(String::as_str)
@@ -100,7 +99,10 @@ impl Common {
                 bail!("Cannot combine --sandbox with --function or --agent.")
             }
             Some(flag) if sandbox.is_some() => bail!("--{flag} is not available with --sandbox."),
-            _ => {}
+            _ => ensure!(
+                !flags.contains_key("sandbox"),
+                "this command acts on the whole service, and takes no --sandbox"
+            ),
         }
         let Self { stage, region, config, aws_profile, .. } = self;
         let own = [

@@ -87,6 +87,16 @@ fn invoke_uses_the_vpc_and_names_a_hook_that_failed() {
         project.attempt("invoke --sandbox app --payload refuse"),
         "TERMINATED. Run lifecycle hook returned HTTP status 418",
     );
+    assert_fails(project.attempt("remove --sandbox app"), "takes no --sandbox");
+
+    // The server refuses this subnet only after the build, whose version must then not serve.
+    project.edit("serverless.yml", "subnet-db]", "unfit]");
+    project.write("later", "");
+    assert_fails(project.attempt("deploy"), "applying its vpc");
+    assert_eq!(
+        project.run(&reach.replace("-d '", "-d 'not os.path.exists(\"/later\") and "), ""),
+        "true"
+    );
     project.run("remove", "successfully removed");
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod image;
 pub(crate) mod internet;
 pub(crate) mod project;
 pub(crate) mod registry;
+mod vm;
 
 use std::ffi::OsStr;
 use std::fmt::{Debug, Display};
@@ -13,19 +14,16 @@ use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::process::Command;
 
-use hearth_client::{App, Client, Error, zip_folder};
+use hearth_client::{Client, Error, zip_folder};
 use hearth_e2e::{Server, output, seal, setting, sh, source};
-use hearth_protocol::api::{
-    BuildSpec, Hook, Hooks, IdlePolicy, Microvm, MicrovmState, Resources, RunMicrovm, Version,
-};
-use hearth_protocol::host::Change;
-use hearth_protocol::{MicrovmId, token};
-use reqwest::{Method, Response};
-use serde_json::Value;
+use hearth_protocol::api::{BuildSpec, Hook, Hooks, IdlePolicy, Resources, RunMicrovm, Version};
+use hearth_protocol::token;
+use reqwest::Response;
 use strum::VariantArray;
 use tempfile::TempDir;
 
 pub(crate) use self::footprint::processes_in;
+pub(crate) use self::vm::Vm;
 
 /// Emulated guests boot the faster the smaller they are.
 pub(crate) const SMALL_GUESTS: &str = "burst_factor = 1\n";
@@ -204,58 +202,4 @@ pub(crate) fn denial(response: &Response) -> (u16, &str) {
     let code =
         response.headers().get(token::ERROR_HEADER).map_or("", |code| code.to_str().unwrap());
     (response.status().as_u16(), code)
-}
-
-pub(crate) struct Vm {
-    pub(crate) id: MicrovmId,
-    /// As it was at the launch.
-    pub(crate) record: Microvm,
-    pub(crate) app: App,
-    api: Client,
-}
-
-impl Vm {
-    /// Runs Python in the probe, and returns the value of its last line.
-    pub(crate) async fn eval(&self, code: &str) -> Value {
-        let code: Vec<_> = code.lines().map(str::trim).collect();
-        let response =
-            self.app.request(Method::POST, "/eval").body(code.join("\n")).send().await.unwrap();
-        let (status, text) = (response.status(), response.text().await.unwrap());
-        assert_eq!(status, 200, "{code:?}: {text}");
-        serde_json::from_str(&text).unwrap()
-    }
-
-    pub(crate) async fn get(&self, path: &str) -> Response {
-        self.app.get(path).send().await.unwrap()
-    }
-
-    pub(crate) async fn state(&self) -> MicrovmState {
-        self.api.microvm(self.id).await.unwrap().summary.state
-    }
-
-    pub(crate) async fn reaches(&self, state: MicrovmState) {
-        let has_ended = async || self.state().await == MicrovmState::Terminated;
-        hearth_e2e::until(&format!("it is {state}"), async || {
-            self.state().await == state || has_ended().await
-        })
-        .await;
-        if state != MicrovmState::Terminated {
-            assert_eq!(self.api.microvm(self.id).await.unwrap().state_reason, None);
-        }
-    }
-
-    pub(crate) async fn ask(&self, change: Change) {
-        self.api.change(self.id, change).await.unwrap();
-    }
-
-    pub(crate) async fn suspend(&self) {
-        self.ask(Change::Suspend).await;
-        self.reaches(MicrovmState::Suspended).await;
-    }
-
-    /// Waits for its end, and returns the reason.
-    pub(crate) async fn end(&self) -> String {
-        self.reaches(MicrovmState::Terminated).await;
-        self.api.microvm(self.id).await.unwrap().state_reason.unwrap()
-    }
 }

@@ -1,0 +1,62 @@
+//! A launched microVM, as a test drives it.
+
+use hearth_client::{App, Client};
+use hearth_protocol::MicrovmId;
+use hearth_protocol::api::{Microvm, MicrovmState};
+use hearth_protocol::host::Change;
+use reqwest::{Method, Response};
+use serde_json::Value;
+
+pub(crate) struct Vm {
+    pub(crate) id: MicrovmId,
+    /// As it was at the launch.
+    pub(crate) record: Microvm,
+    pub(crate) app: App,
+    pub(super) api: Client,
+}
+
+impl Vm {
+    /// Runs Python in the probe, and returns the value of its last line.
+    pub(crate) async fn eval(&self, code: &str) -> Value {
+        let code: Vec<_> = code.lines().map(str::trim).collect();
+        let response =
+            self.app.request(Method::POST, "/eval").body(code.join("\n")).send().await.unwrap();
+        let (status, text) = (response.status(), response.text().await.unwrap());
+        assert_eq!(status, 200, "{code:?}: {text}");
+        serde_json::from_str(&text).unwrap()
+    }
+
+    pub(crate) async fn get(&self, path: &str) -> Response {
+        self.app.get(path).send().await.unwrap()
+    }
+
+    pub(crate) async fn state(&self) -> MicrovmState {
+        self.api.microvm(self.id).await.unwrap().summary.state
+    }
+
+    pub(crate) async fn reaches(&self, state: MicrovmState) {
+        let has_ended = async || self.state().await == MicrovmState::Terminated;
+        hearth_e2e::until(&format!("it is {state}"), async || {
+            self.state().await == state || has_ended().await
+        })
+        .await;
+        if state != MicrovmState::Terminated {
+            assert_eq!(self.api.microvm(self.id).await.unwrap().state_reason, None);
+        }
+    }
+
+    pub(crate) async fn ask(&self, change: Change) {
+        self.api.change(self.id, change).await.unwrap();
+    }
+
+    pub(crate) async fn suspend(&self) {
+        self.ask(Change::Suspend).await;
+        self.reaches(MicrovmState::Suspended).await;
+    }
+
+    /// Waits for its end, and returns the reason.
+    pub(crate) async fn end(&self) -> String {
+        self.reaches(MicrovmState::Terminated).await;
+        self.api.microvm(self.id).await.unwrap().state_reason.unwrap()
+    }
+}
