@@ -35,7 +35,10 @@ fn what_cannot_be_built_is_refused_by_name_and_line() {
         ("FROM a\nRUN --mount=target=/a,size=1 x", "size is not an option of such a mount"),
         ("FROM a\nRUN --network=host x", "--network=host is not supported"),
         ("FROM a\nRUN --security=insecure x", "--security=insecure is not supported"),
-        ("FROM a\nRUN <<EOF\nx\n EOF", "line 2: no line ends the here-document EOF"),
+        (
+            "FROM a\nRUN <<EOF\nx\n EOF",
+            "here-document EOF. That word must stand alone, with no spaces",
+        ),
         ("FROM a\nENV A=1 B", "\"B\" has no value"),
         ("FROM a\nSHELL sh -c", "SHELL needs a JSON array"),
         ("FROM a\nCMD [\"a\", 1]", "the array may hold only strings"),
