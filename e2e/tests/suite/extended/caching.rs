@@ -12,7 +12,8 @@ use crate::harness::{APP, assert_fails, folder};
 #[test]
 fn a_cache_mount_never_outranks_a_newer_source() {
     let (_buildah, _mirror, world) = mirrored();
-    let make = "if [ ! -e /cache/out ] || [ -n \"$(find source -newer /cache/out)\" ]; then cp source /cache/out; fi";
+    // BusyBox compares whole seconds.
+    let make = "if [ ! -e /cache/out ] || [ -n \"$(find source -newer /cache/out)\" ]; then cp source /cache/out; sleep 1; fi";
     let dockerfile = format!(
         "FROM busy\nARG ROUND\nRUN true\nCOPY source .\n\
          RUN --mount=type=cache,target=/cache {make}; echo -n x >>/cache/runs; cat /cache/out /cache/runs >/made"
