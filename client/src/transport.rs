@@ -27,6 +27,8 @@ pub(crate) fn http_client(settings: &Settings) -> Result<reqwest::ClientBuilder>
     Ok(reqwest::Client::builder()
         .tls_certs_only(trusted)
         .connect_timeout(Duration::from_secs(30))
+        // The API closes a connection after 30 s of silence, and a request must not meet that.
+        .pool_idle_timeout(Duration::from_secs(20))
         // A token must go to its endpoint and nowhere else.
         .redirect(reqwest::redirect::Policy::none())
         .no_proxy())

@@ -7,6 +7,7 @@ import gzip
 import json
 import os
 import queue
+import ssl
 import sys
 
 import grpc
@@ -14,7 +15,7 @@ import httpx
 from aws import APPS, Microvm, built, managed, microvms, refused, spec, upload, zip_of
 from httpx_sse import connect_sse
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
-from websockets.sync.client import connect
+from websockets.sync import client
 
 is_dev = sys.argv[1:] == ["dev"]
 
@@ -58,6 +59,14 @@ with channel:
         assert (call.code(), call.details()) == (grpc.StatusCode.ABORTED, "enough")
         assert ("farewell", "bye") in call.trailing_metadata()
 assert web.get("/", headers={"x-aws-proxy-force-h2": "true"}).status_code == 502
+
+
+def connect(url, **members):
+    # The library reads on one thread while it writes on another, which Python's TLS cannot be
+    # trusted with when TLS 1.3's session tickets arrive during the first write.
+    tls = ssl.create_default_context()
+    tls.maximum_version = ssl.TLSVersion.TLSv1_2
+    return client.connect(url, ssl=None if is_dev else tls, **members)
 
 
 def offer(token, *others):

@@ -104,13 +104,13 @@ fn a_microvm_gets_the_role_or_the_developers_credentials_and_never_the_servers()
         assert!(log.contains(line), "{log}");
     };
     let emulated = "Identity   app execution role (IAM emulation)\nRegion     us-east-1\n";
+    ask_dev("dev_identity.py", &[MOTO, "prepare"]);
     check("", "Step 3/3", "HRVM");
     check(
-        "--aws-profile work",
+        "--aws-profile work --stage undeployed",
         "IAM emulation unavailable for \"app\" (it names no iam.executionRole",
         "HRVM",
     );
-    ask_dev("dev_identity.py", &[MOTO, "prepare"]);
     check("--aws-profile work", emulated, ":assumed-role/generated/");
     check(
         "--aws-profile work --param role=arn:aws:iam::123456789012:role/named",
