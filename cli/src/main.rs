@@ -2,6 +2,7 @@
 
 mod commands;
 mod host;
+mod keyboard;
 mod terminal;
 
 use std::process::ExitCode;
@@ -11,8 +12,8 @@ use clap::{Parser, Subcommand};
 use hearth_protocol::host::Change;
 
 use crate::commands::{
-    change, curl, doctor, env, image, logs, ls, registry, run, serve, service, setup, shell, show,
-    token,
+    change, copies, curl, doctor, env, image, inside, lifetime, link, logs, ls, mcp, registry, run,
+    serve, service, setup, shell, show, token,
 };
 
 /// AWS Lambda MicroVMs on your own machines.
@@ -49,16 +50,30 @@ enum Command {
     Show(show::Args),
     /// Print a token for a microVM's endpoint
     Token(token::Args),
+    /// Print a short-lived URL that opens a microVM's app in a browser
+    Link(link::Args),
     /// Print the output of a microVM's app, of a build, or of a sandbox in serverless.yml
     Logs(logs::Args),
     /// Open a root shell in a microVM
     Shell(shell::Args),
+    #[command(flatten)]
+    Inside(inside::Command),
+    #[command(flatten)]
+    Copies(copies::Command),
+    /// Put off a microVM's deadline and its idle suspend
+    Keepalive(lifetime::KeepaliveArgs),
+    /// Change a microVM's idle policy or its deadline
+    Update(lifetime::UpdateArgs),
     /// Save microVMs to disk and stop them running
     Suspend(change::Args),
-    /// Wake suspended microVMs
+    /// End microVMs' processes and keep their disks, to boot from at the next resume
+    Stop(change::Args),
+    /// Wake suspended or stopped microVMs
     Resume(change::Args),
     /// End microVMs, and delete their state
     Terminate(change::Args),
+    /// Serve microVMs as tools to an agent, by the Model Context Protocol on standard I/O
+    Mcp,
     #[command(flatten)]
     Service(service::Command),
 }
@@ -80,6 +95,16 @@ fn main() -> ExitCode {
         Command::Logs(args) => block_on(logs::run(args, extra)),
         Command::Service(command) => service::run(command, extra),
         Command::Shell(args) => as_client(async |client| shell::run(client, args).await),
+        Command::Link(args) => as_client(async |client| link::run(client, args).await),
+        Command::Inside(command) => {
+            let status = as_client(async |client| inside::run(client, command).await);
+            return status.unwrap_or_else(|error| terminal::fail(&error));
+        }
+        Command::Copies(command) => as_client(async |client| copies::run(client, command).await),
+        Command::Keepalive(args) => as_client(async |it| lifetime::keep_alive(it, args).await),
+        Command::Update(args) => as_client(async |client| lifetime::update(client, args).await),
+        Command::Mcp => as_client(mcp::run),
+        Command::Stop(args) => as_client(async |client| change::stop(client, args).await),
         Command::Suspend(args) => {
             as_client(async |it| change::run(it, args, Change::Suspend).await)
         }
@@ -91,11 +116,15 @@ fn main() -> ExitCode {
     result.map_or_else(|error| terminal::fail(&error), |()| ExitCode::SUCCESS)
 }
 
-fn as_client(command: impl AsyncFnOnce(&hearth_client::Client) -> Result<()>) -> Result<()> {
+fn as_client<T>(command: impl AsyncFnOnce(&hearth_client::Client) -> Result<T>) -> Result<T> {
     let client = hearth_client::Client::new(hearth_client::Settings::from_env()?)?;
     block_on(command(&client))
 }
 
-fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // A read of standard input may be under way, and cannot be called off.
+    runtime.shutdown_background();
+    outcome
 }

@@ -1,5 +1,6 @@
 //! Output and signals. Results go to standard output, and all else to standard error.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -42,6 +43,15 @@ pub(crate) fn print(line: impl Display) -> io::Result<()> {
 /// A line of a guest's, which a terminal gets as text and a pipe as it is.
 pub(crate) fn print_output(line: &str) -> io::Result<()> {
     if io::stdout().is_terminal() { print(inert(line)) } else { print(line) }
+}
+
+/// Bytes of a guest's, likewise.
+pub(crate) fn shown(bytes: &[u8], is_terminal: bool) -> Cow<'_, [u8]> {
+    if is_terminal {
+        inert(&String::from_utf8_lossy(bytes)).into_bytes().into()
+    } else {
+        bytes.into()
+    }
 }
 
 pub(crate) fn print_table<const N: usize>(

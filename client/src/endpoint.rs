@@ -5,7 +5,7 @@ use hearth_protocol::api::{AuthToken, CreateAuthToken, Microvm, PortSpecificatio
 use hearth_protocol::token::PORT_HEADER;
 use reqwest::{Method, RequestBuilder};
 
-use crate::{Client, Result};
+use crate::{Client, Result, transport};
 
 /// One port of one microVM, with a token that is good for an hour.
 #[derive(Clone)]
@@ -23,7 +23,15 @@ impl Client {
             allowed_ports: vec![PortSpecification::Port(port)],
         };
         let token = self.auth_token(microvm.summary.microvm_id, &request).await?;
-        Ok(App { http: self.http.clone(), endpoint: microvm.endpoint.clone(), port, token })
+        if self.for_apps.get().is_none() {
+            let _ = self.for_apps.set(transport::http_client(&self.settings)?.build()?);
+        }
+        Ok(App {
+            http: self.for_apps.wait().clone(),
+            endpoint: microvm.endpoint.clone(),
+            port,
+            token,
+        })
     }
 }
 

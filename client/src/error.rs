@@ -4,6 +4,7 @@ use std::io;
 
 use hearth_protocol::MicrovmId;
 use hearth_protocol::api::{ApiError, ErrorKind};
+use hearth_protocol::inside::{Fault, FaultCode};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -11,6 +12,8 @@ pub enum Error {
     Unconfigured(&'static str),
     #[error(transparent)]
     Api(#[from] ApiError),
+    #[error(transparent)]
+    Guest(#[from] Fault),
     #[error("nothing answers at {0}; is `hearth serve` running?")]
     Unreachable(String, #[source] reqwest::Error),
     #[error("the server answered {status}: {body}")]
@@ -28,6 +31,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn code(&self) -> Option<FaultCode> {
+        if let Self::Guest(fault) = self { Some(fault.code) } else { None }
+    }
+
     pub fn kind(&self) -> Option<ErrorKind> {
         match self {
             Self::Api(error) => Some(error.kind),
@@ -36,10 +43,11 @@ impl Error {
     }
 }
 
-/// `None` in place of the server's word that there is no such thing.
+/// `None` in place of the server's or a guest's word that there is no such thing.
 pub fn if_present<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(error) if error.kind() == Some(ErrorKind::NotFound) => Ok(None),
+        Err(error) if error.code() == Some(FaultCode::NotFound) => Ok(None),
         result => result.map(Some),
     }
 }

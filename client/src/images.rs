@@ -72,16 +72,16 @@ impl Client {
     }
 
     pub async fn image(&self, name: &ImageName) -> Result<Image> {
-        self.call(Method::GET, &image_path(name), NOTHING).await
+        self.get(&image_path(name)).await
     }
 
     pub async fn images(&self) -> Result<Vec<Image>> {
-        self.list("microvm-images", "").await
+        self.list(&format!("{AWS_PREFIX}/microvm-images"), "").await
     }
 
     /// Newest first.
     pub async fn versions(&self, name: &ImageName) -> Result<Vec<Version>> {
-        self.list(&format!("microvm-images/{name}/versions"), "").await
+        self.list(&(image_path(name) + "/versions"), "").await
     }
 
     /// The whole image, or one version of it.
@@ -95,7 +95,7 @@ impl Client {
     }
 
     pub async fn version(&self, name: &ImageName, version: ImageVersion) -> Result<Version> {
-        self.call(Method::GET, &format!("{}/versions/{version}", image_path(name)), NOTHING).await
+        self.get(&format!("{}/versions/{version}", image_path(name))).await
     }
 }
 

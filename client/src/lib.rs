@@ -1,10 +1,12 @@
 //! A typed client for Hearth's API and for the endpoints of its microVMs.
 
 mod connectors;
+mod copies;
 mod endpoint;
 mod error;
 mod identity;
 mod images;
+mod inside;
 mod log_groups;
 mod logins;
 mod logs;
@@ -16,11 +18,13 @@ pub mod settings;
 mod shell;
 mod transport;
 
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use connectors::Vpc;
 pub use endpoint::App;
 pub use error::{Error, if_present};
+pub use inside::{Following, Inside, Watching};
 pub use log_groups::GroupEvent;
 pub use logs::Log;
 pub use objects::Object;
@@ -33,12 +37,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Client {
     settings: Settings,
+    /// For the API and for [`Inside`]. With HTTP/1.1 a stream that stalls holds up no other.
     http: reqwest::Client,
+    /// For apps, which may need HTTP/2. Making one takes milliseconds, so that waits for its use.
+    for_apps: Arc<OnceLock<reqwest::Client>>,
 }
 
 impl Client {
     pub fn new(settings: Settings) -> Result<Self> {
-        Ok(Self { http: transport::http_client(&settings)?.build()?, settings })
+        let http = transport::http_client(&settings)?.http1_only().build()?;
+        Ok(Self { http, for_apps: Arc::default(), settings })
     }
 
     pub fn region(&self) -> &str {
@@ -53,7 +61,7 @@ impl Client {
     pub fn in_region(&self, region: &str) -> Self {
         Self {
             settings: Settings { region: region.into(), ..self.settings.clone() },
-            http: self.http.clone(),
+            ..self.clone()
         }
     }
 }

@@ -16,7 +16,7 @@ impl Client {
     }
 
     pub async fn logins(&self) -> Result<Vec<LoginSummary>> {
-        self.call(Method::GET, &format!("{HEARTH_PREFIX}/logins"), NOTHING).await
+        self.get(&format!("{HEARTH_PREFIX}/logins")).await
     }
 }
 

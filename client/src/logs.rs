@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use hearth_protocol::api::{HEARTH_PREFIX, LogLine, LogPage};
-use hearth_protocol::{ImageName, ImageVersion, MicrovmId};
-use reqwest::Method;
+use hearth_protocol::{ImageName, ImageVersion, MicrovmRef};
 
-use crate::transport::NOTHING;
 use crate::{Client, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -21,8 +19,8 @@ pub struct Log<'a> {
 }
 
 impl Client {
-    pub fn microvm_log(&self, id: MicrovmId) -> Log<'_> {
-        self.log(format!("microvms/{id}"))
+    pub fn microvm_log(&self, microvm: impl Into<MicrovmRef>) -> Log<'_> {
+        self.log(format!("microvms/{}", microvm.into()))
     }
 
     pub fn build_log(&self, image: &ImageName, version: ImageVersion) -> Log<'_> {
@@ -40,13 +38,21 @@ impl Client {
 }
 
 impl Log<'_> {
+    /// Hands over each line as it comes, up to the end of the microVM or the build.
+    pub async fn follow(mut self, say: impl Fn(&str)) -> Result<()> {
+        while let Some(lines) = self.next(true).await? {
+            lines.iter().for_each(|line| say(&line.text));
+        }
+        Ok(())
+    }
+
     /// The next lines, or `None` if there are no more. With `follow`, that is only at the end of
     /// the microVM or the build.
     pub async fn next(&mut self, follow: bool) -> Result<Option<Vec<LogLine>>> {
         let mut pause = SHORTEST_PAUSE;
         while !self.is_complete {
             let path = format!("{}?from={}", self.path, self.from);
-            let page: LogPage = self.client.call(Method::GET, &path, NOTHING).await?;
+            let page: LogPage = self.client.get(&path).await?;
             (self.from, self.is_complete) = (page.next, page.is_complete);
             if !page.lines.is_empty() {
                 return Ok(Some(page.lines));

@@ -1,33 +1,49 @@
-//! MicroVMs.
+//! MicroVMs, their lifetimes, and their tokens.
 
 use hearth_protocol::api::{
-    AWS_PREFIX, AuthToken, CreateAuthToken, CreateShellToken, Empty, HEARTH_PREFIX, Microvm,
-    MicrovmState, MicrovmSummary, RunMicrovm,
+    AWS_PREFIX, AuthToken, BrowserLink, CreateAuthToken, CreateLink, CreateScopedToken,
+    CreateShellToken, Details, Empty, HEARTH_PREFIX, KeepAlive, Launch, Microvm, MicrovmState,
+    MicrovmSummary, RunMicrovm, ScopedToken, UpdateLifetime,
 };
 use hearth_protocol::host::Change;
-use hearth_protocol::{ImageName, MicrovmId};
+use hearth_protocol::{ImageName, MicrovmId, MicrovmRef};
 use reqwest::Method;
 
-use crate::transport::NOTHING;
+use crate::transport::{NOTHING, escape};
 use crate::{Client, Error, Result, poll};
 
 impl Client {
     /// Like AWS's `RunMicrovm`, but the idle time may be as short as a second.
-    pub async fn run(&self, launch: &RunMicrovm) -> Result<Microvm> {
+    pub async fn run(&self, run: &RunMicrovm) -> Result<Microvm> {
+        Ok(self.launch(&Launch { run: run.clone(), ..Launch::default() }).await?.microvm)
+    }
+
+    pub async fn launch(&self, launch: &Launch) -> Result<Details> {
         self.call(Method::POST, &format!("{HEARTH_PREFIX}/microvms"), Some(launch)).await
     }
 
-    pub async fn microvm(&self, id: MicrovmId) -> Result<Microvm> {
-        self.call(Method::GET, &microvm_path(id), NOTHING).await
+    /// As AWS's `GetMicrovm` gives it.
+    pub async fn microvm(&self, microvm: impl Into<MicrovmRef>) -> Result<Microvm> {
+        self.get(&aws_path(microvm, "")).await
     }
 
-    /// All of them, newest first.
-    pub async fn microvms(&self) -> Result<Vec<MicrovmSummary>> {
-        self.list("microvms", "").await
+    pub async fn details(&self, microvm: impl Into<MicrovmRef>) -> Result<Details> {
+        self.get(&own_path(microvm, "")).await
+    }
+
+    /// Those that have all of `tags`, newest first.
+    pub async fn microvms(&self, tags: &[(String, String)]) -> Result<Vec<Details>> {
+        let filter = tags
+            .first()
+            .map(|(key, value)| format!("&tagKey={}&tagValue={}", escape(key), escape(value)));
+        let mut all: Vec<Details> =
+            self.list(&format!("{HEARTH_PREFIX}/microvms"), &filter.unwrap_or_default()).await?;
+        all.retain(|it| tags.iter().all(|(key, value)| it.tags.get(key) == Some(value)));
+        Ok(all)
     }
 
     pub async fn microvms_of(&self, image: &ImageName) -> Result<Vec<MicrovmSummary>> {
-        self.list("microvms", &format!("&imageIdentifier={image}")).await
+        self.list(&format!("{AWS_PREFIX}/microvms"), &format!("&imageIdentifier={image}")).await
     }
 
     /// Returns when the change is accepted, which is before it is done.
@@ -37,13 +53,38 @@ impl Client {
             Change::Resume => (Method::POST, "/resume"),
             Change::Terminate => (Method::DELETE, ""),
         };
-        self.call(method, &(microvm_path(id) + suffix), NOTHING).await.map(|Empty {}| ())
+        self.call(method, &aws_path(id, suffix), NOTHING).await.map(|Empty {}| ())
     }
 
     /// Returns when the change is done.
-    pub async fn change_and_wait(&self, id: MicrovmId, change: Change) -> Result<()> {
-        let path = format!("{HEARTH_PREFIX}/microvms/{id}/{change}");
-        self.call(Method::POST, &path, NOTHING).await.map(|Empty {}| ())
+    pub async fn change_and_wait(
+        &self,
+        microvm: impl Into<MicrovmRef>,
+        change: Change,
+    ) -> Result<()> {
+        self.call(Method::POST, &own_path(microvm, &format!("/{change}")), NOTHING)
+            .await
+            .map(|Empty {}| ())
+    }
+
+    pub async fn stop(&self, microvm: impl Into<MicrovmRef>) -> Result<Details> {
+        self.call(Method::POST, &own_path(microvm, "/stop"), NOTHING).await
+    }
+
+    pub async fn keep_alive(
+        &self,
+        microvm: impl Into<MicrovmRef>,
+        how_long: KeepAlive,
+    ) -> Result<Details> {
+        self.call(Method::POST, &own_path(microvm, "/keepalive"), Some(&how_long)).await
+    }
+
+    pub async fn update(
+        &self,
+        microvm: impl Into<MicrovmRef>,
+        update: UpdateLifetime,
+    ) -> Result<Details> {
+        self.call(Method::PATCH, &own_path(microvm, ""), Some(&update)).await
     }
 
     /// Waits for any of `states`. Fails if the microVM ends instead.
@@ -61,20 +102,49 @@ impl Client {
         .await
     }
 
-    pub async fn auth_token(&self, id: MicrovmId, request: &CreateAuthToken) -> Result<AuthToken> {
-        self.call(Method::POST, &(microvm_path(id) + "/auth-token"), Some(request)).await
+    /// Waits until a launch or a fork has come through. It may have gone to sleep since.
+    pub async fn started(&self, id: MicrovmId) -> Result<()> {
+        self.wait_for(id, &[MicrovmState::Running, MicrovmState::Suspended]).await.map(drop)
+    }
+
+    pub async fn auth_token(
+        &self,
+        microvm: impl Into<MicrovmRef>,
+        request: &CreateAuthToken,
+    ) -> Result<AuthToken> {
+        self.call(Method::POST, &aws_path(microvm, "/auth-token"), Some(request)).await
     }
 
     pub async fn shell_token(
         &self,
-        id: MicrovmId,
+        microvm: impl Into<MicrovmRef>,
         expiration_in_minutes: u32,
     ) -> Result<AuthToken> {
         let request = CreateShellToken { expiration_in_minutes };
-        self.call(Method::POST, &(microvm_path(id) + "/shell-auth-token"), Some(&request)).await
+        self.call(Method::POST, &aws_path(microvm, "/shell-auth-token"), Some(&request)).await
+    }
+
+    pub async fn scoped_token(
+        &self,
+        microvm: impl Into<MicrovmRef>,
+        request: &CreateScopedToken,
+    ) -> Result<ScopedToken> {
+        self.call(Method::POST, &own_path(microvm, "/tokens"), Some(request)).await
+    }
+
+    pub async fn link(
+        &self,
+        microvm: impl Into<MicrovmRef>,
+        request: &CreateLink,
+    ) -> Result<BrowserLink> {
+        self.call(Method::POST, &own_path(microvm, "/links"), Some(request)).await
     }
 }
 
-fn microvm_path(id: MicrovmId) -> String {
-    format!("{AWS_PREFIX}/microvms/{id}")
+fn aws_path(microvm: impl Into<MicrovmRef>, rest: &str) -> String {
+    format!("{AWS_PREFIX}/microvms/{}{rest}", microvm.into())
+}
+
+pub(crate) fn own_path(microvm: impl Into<MicrovmRef>, rest: &str) -> String {
+    format!("{HEARTH_PREFIX}/microvms/{}{rest}", microvm.into())
 }

@@ -40,7 +40,10 @@ pub fn zip_folder(dir: &Path, includes: impl Fn(&Path, bool) -> bool) -> io::Res
 /// Returns a file with no name, and with bytes that depend on nothing but the names of `files`,
 /// their content, and whether their owner may run them. Links are followed.
 pub fn zip_files(dir: &Path, files: &[PathBuf]) -> io::Result<File> {
-    let mut zip = Package::empty()?;
+    // The zip has no entry of its own for a folder, unless it needs one.
+    let has_backslash =
+        files.iter().any(|name| name.as_os_str().as_encoded_bytes().contains(&b'\\'));
+    let mut zip = if has_backslash { Package::new()? } else { Package::empty()? };
     for name in files {
         let mut file = fs_err::File::open(dir.join(name))?;
         let metadata = file.metadata()?;

@@ -9,14 +9,13 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
 use crate::endpoint::with_token;
-use crate::{Client, Error, Result, transport};
+use crate::{Client, Error, Result};
 
 impl Client {
     /// Its text messages are [`ShellMessage`](hearth_protocol::token::ShellMessage)s.
     pub async fn shell(&self, microvm: &Microvm) -> Result<WebSocketStream<Upgraded>> {
         let token = self.shell_token(microvm.summary.microvm_id, 1).await?;
-        let http = transport::http_client(&self.settings)?.http1_only().build()?;
-        let handshake = with_token(http.get(microvm.endpoint.url() + SHELL_PATH), &token)
+        let handshake = with_token(self.http.get(microvm.endpoint.url() + SHELL_PATH), &token)
             .header(CONNECTION, "Upgrade")
             .header(UPGRADE, "websocket")
             .header(SEC_WEBSOCKET_VERSION, 13)

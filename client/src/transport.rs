@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use hearth_protocol::api::{AWS_PREFIX, ApiError, ERROR_TYPE_HEADER, Page, SIGNING_NAME};
+use hearth_protocol::api::{ApiError, ERROR_TYPE_HEADER, Page, SIGNING_NAME};
 use hearth_protocol::signing::{SignableBody, Signer};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::CONTENT_TYPE;
@@ -103,7 +103,7 @@ impl Client {
         }))
     }
 
-    /// The items of all pages of one of AWS's listings. `filter` is more of the query.
+    /// The items of all pages of a listing. `filter` is more of the query.
     pub(crate) async fn list<T: DeserializeOwned>(
         &self,
         path: &str,
@@ -111,13 +111,7 @@ impl Client {
     ) -> Result<Vec<T>> {
         let (mut all, mut after) = (Vec::new(), String::new());
         loop {
-            let page: Page<T> = self
-                .call(
-                    Method::GET,
-                    &format!("{AWS_PREFIX}/{path}?maxResults=50{filter}{after}"),
-                    NOTHING,
-                )
-                .await?;
+            let page: Page<T> = self.get(&format!("{path}?maxResults=50{filter}{after}")).await?;
             all.extend(page.items);
             let Some(token) = page.next_token else { return Ok(all) };
             after = format!("&nextToken={}", escape(&token));
@@ -150,6 +144,7 @@ pub(crate) async fn checked(response: Response) -> Result<Response> {
     let body = response.text().await?;
     Err(match kind.zip(serde_json::from_str::<ApiError>(&body).ok()) {
         Some((kind, error)) => ApiError { kind, ..error }.into(),
-        None => Error::Unexpected { status: status.as_u16(), body },
+        None => serde_json::from_str(&body)
+            .map_or(Error::Unexpected { status: status.as_u16(), body }, Error::Guest),
     })
 }

@@ -69,7 +69,11 @@ CREATE TABLE microvms (
     state TEXT NOT NULL,
     reason TEXT,
     endpoint TEXT NOT NULL,
+    name TEXT,
+    tags TEXT NOT NULL, -- JSON
     settings TEXT NOT NULL, -- JSON
+    lifetime TEXT NOT NULL, -- JSON
+    checkpoints TEXT NOT NULL, -- JSON
     started_at BIGINT NOT NULL,
     terminated_at BIGINT,
     client_token TEXT,
@@ -79,6 +83,8 @@ CREATE TABLE microvms (
 
 CREATE INDEX microvms_by_age ON microvms (account, started_at, id);
 CREATE UNIQUE INDEX live_endpoints ON microvms (endpoint) WHERE terminated_at IS NULL;
+CREATE INDEX microvms_by_name ON microvms (account, name, started_at) WHERE name IS NOT NULL;
+CREATE UNIQUE INDEX live_names ON microvms (account, name) WHERE terminated_at IS NULL AND name IS NOT NULL;
 CREATE INDEX live_builds ON microvms (build) WHERE terminated_at IS NULL;
 
 CREATE TABLE connectors (

@@ -11,6 +11,8 @@ use serde::Deserialize;
 pub struct Config {
     pub endpoint_port: u16,
     pub endpoint_domain: Option<String>,
+    /// The longest that a microVM may run on from its launch, or from a wake after its deadline.
+    pub longest_term_seconds: Option<u32>,
     /// What a connector opens with each subnet ID. `0.0.0.0/0` stands for the internet.
     pub subnets: BTreeMap<String, Vec<Ipv4Net>>,
     pub roles: Vec<RoleMapping>,

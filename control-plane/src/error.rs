@@ -91,7 +91,11 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::NoCapacity(why) => ErrorKind::InsufficientCapacity.because(why).into(),
-            Refusal::NotDone(_) => ErrorKind::Internal.because(refusal.to_string()).into(),
+            Refusal::Missing(why) => not_found(why),
+            Refusal::Conflict(why) => ErrorKind::Conflict.because(why).into(),
+            Refusal::NotDone(_) | Refusal::Unable(_) => {
+                ErrorKind::Internal.because(refusal.to_string()).into()
+            }
             other => anyhow::Error::from(other).context("the host refused an order").into(),
         }
     }

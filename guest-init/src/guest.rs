@@ -1,15 +1,19 @@
 //! The guest's state, and what each of the host's calls does to it.
 
 use std::cell::Cell;
+use std::fs;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use hearth_protocol::guest::{Freeze, Furnish, Role, Shield, Start, Thaw};
-use tokio::sync::{Notify, SetOnce};
+use hearth_protocol::guest::{Freeze, Furnish, Halt, Role, Shield, Start, Thaw};
+use hearth_protocol::inside::FaultCode;
+use tokio::sync::{Notify, watch};
 
 use crate::app::{self, App, Censor, Freezer, Shells};
 use crate::boot::{Booted, Platform};
 use crate::changes::{Changes, Entered};
+use crate::commands::Commands;
 use crate::identity::IdentityFiles;
 use crate::mounts::CoveredDev;
 use crate::shield::{self, Copies};
@@ -23,13 +27,15 @@ pub(crate) struct Guest {
     copies: Cell<Copies>,
     /// Told when a freeze is complete.
     pub(crate) frozen: Notify,
+    is_frozen: Cell<bool>,
     identity: IdentityFiles,
     pub(crate) freezer: Freezer,
     pub(crate) shells: Shells,
+    pub(crate) commands: Commands,
     /// These two last until the main process starts.
     covered_dev: Cell<Option<CoveredDev>>,
     censor: Cell<Censor>,
-    app: SetOnce<App>,
+    app: watch::Sender<Option<Rc<App>>>,
     settled_without_listening: Cell<bool>,
     launched_at: Cell<Instant>,
 }
@@ -43,12 +49,14 @@ impl Guest {
             changes,
             copies: Cell::default(),
             frozen: Notify::new(),
+            is_frozen: Cell::new(false),
             identity,
             freezer,
             shells: Shells::default(),
+            commands: Commands::default(),
             covered_dev: Cell::new(Some(covered_dev)),
             censor: Cell::default(),
-            app: SetOnce::new(),
+            app: watch::Sender::new(None),
             settled_without_listening: Cell::new(false),
             launched_at: Cell::new(Instant::now()),
         }
@@ -71,23 +79,45 @@ impl Guest {
     }
 
     pub(crate) fn start(&self, Start { process, role }: Start) -> Result<()> {
-        ensure!(self.app.get().is_none(), "the main process has been started already");
+        let earlier = self.app().ok();
+        ensure!(
+            earlier.iter().all(|it| it.has_ended()),
+            "the main process has been started already"
+        );
         drop(self.covered_dev.take());
-        if let Role::App(capabilities) = role {
+        if let (Role::App(capabilities), None) = (role, earlier) {
             self.identity.cover_machine_id()?;
             if let Platform::Firecracker(kernel) = &self.platform {
                 kernel.expose(capabilities)?;
             }
         }
-        let _ = self.app.set(App::start(process, role, self.censor.take(), &self.freezer)?);
+        let app = App::start(process, role, self.censor.take(), &self.freezer)?;
+        self.app.send_replace(Some(Rc::new(app)));
+        Ok(())
+    }
+
+    pub(crate) async fn halt(&self, Halt { grace }: Halt) -> Result<()> {
+        self.app()?.halt(grace).await;
+        self.commands.forget_all();
+        // It is memory, which a guest on gVisor would otherwise keep.
+        for entry in fs::read_dir("/dev/shm").into_iter().flatten().flatten() {
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+        }
         Ok(())
     }
 
     /// Looks after the app for as long as this is polled. Returns only if that fails.
     pub(crate) async fn tend(&self) -> anyhow::Error {
-        match self.app.wait().await.tend().await {
-            Ok(()) => std::future::pending().await,
-            Err(error) => error,
+        self.commands.tend_again();
+        let mut apps = self.app.subscribe();
+        loop {
+            let app = apps.borrow_and_update().clone();
+            if let Some(app) = app
+                && let Err(error) = app.tend(|pid, status| self.commands.reaped(pid, status)).await
+            {
+                return error;
+            }
+            let _ = apps.changed().await;
         }
     }
 
@@ -102,6 +132,7 @@ impl Guest {
     }
 
     pub(crate) async fn freeze(&self, Freeze { flush }: Freeze) -> Result<()> {
+        self.is_frozen.set(true);
         self.freezer.freeze().await.context("freezing the app")?;
         if flush {
             rustix::fs::sync();
@@ -110,7 +141,7 @@ impl Guest {
         Ok(())
     }
 
-    pub(crate) fn thaw(&self, Thaw { now, entropy, identity }: Thaw) -> Result<()> {
+    pub(crate) fn thaw(&self, Thaw { now, entropy, identity, keep_frozen }: Thaw) -> Result<()> {
         if let Platform::Firecracker(kernel) = &self.platform {
             kernel.set_clock(now).context("setting the clock")?;
             kernel.reseed(entropy).context("reseeding the kernel")?;
@@ -118,12 +149,26 @@ impl Guest {
         if let Some(identity) = identity {
             self.identity.assume(&identity).context("taking on an identity")?;
             self.launched_at.set(Instant::now());
-            self.app.get().map(App::forget_output);
+            self.app().iter().for_each(|app| app.forget_output());
         }
+        if keep_frozen {
+            return Ok(());
+        }
+        self.is_frozen.set(false);
         self.freezer.thaw().context("thawing the app")
     }
 
-    pub(crate) fn app(&self) -> Result<&App> {
-        self.app.get().context("the main process has not been started")
+    /// For starting a process beside it. One that was born frozen would never get to its `exec`,
+    /// and all of guest-init would wait for that.
+    pub(crate) fn running_app(&self) -> Result<Rc<App>> {
+        ensure!(
+            !self.is_frozen.get(),
+            FaultCode::Interrupted.because("A snapshot is being taken.")
+        );
+        self.app()
+    }
+
+    pub(crate) fn app(&self) -> Result<Rc<App>> {
+        self.app.borrow().clone().context("the main process has not been started")
     }
 }

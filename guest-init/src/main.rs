@@ -7,10 +7,15 @@ mod app;
 mod boot;
 mod changes;
 mod channel;
+mod commands;
+mod fault;
+mod files;
 mod guest;
 mod identity;
 mod mounts;
+mod readiness;
 mod shield;
+mod usage;
 
 use std::rc::Rc;
 

@@ -27,7 +27,7 @@ mod paths;
 mod tree;
 
 pub use base::{Base, Bases, DEBIAN_SUITE};
-pub use build::{Artifact, Image, Outcome, Runner, Site, Step, build};
+pub use build::{Artifact, Image, MAX_LAYERS, Outcome, Runner, Site, Step, build};
 pub use compression::decompress;
 pub use config::Config;
 pub use context::{BuildFiles, Ignore};

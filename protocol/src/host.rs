@@ -11,7 +11,10 @@ use http::{Request, Response};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::api::{BuildOptions, Hooks, IdlePolicy, Login, MicrovmState, SnapshotSizes};
+use crate::api::{
+    Amendment, BuildOptions, Checkpoint, Hooks, Lifetime, Login, MicrovmState, SnapshotSizes,
+    TakeCheckpoint,
+};
 use crate::guest::Capabilities;
 use crate::{AccountId, BuildId, Egress, Endpoint, MicrovmId, Secret, Timestamp};
 
@@ -96,16 +99,42 @@ pub enum Order {
     Cancel(BuildId),
     /// Removes what a build left. No microVM from it is alive.
     Discard(BuildId),
-    Launch {
-        spec: LaunchSpec,
-        run_hook_payload: Option<Secret>,
-    },
+    Launch(LaunchSpec),
     /// With `wait`, accepting the order takes until the change is done.
     Change {
         placement: Placement,
         change: Change,
         wait: bool,
     },
+    /// Accepting the order takes until the job is done.
+    Work {
+        placement: Placement,
+        job: Job,
+    },
+}
+
+/// What a microVM does between its changes of state, one at a time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Job {
+    Amend(Amendment),
+    Stop,
+    /// Done when the children are on their way, from the checkpoint or else the present state.
+    Fork {
+        children: Vec<Child>,
+        checkpoint: Option<String>,
+    },
+    Checkpoint(TakeCheckpoint),
+    DeleteCheckpoint(String),
+    /// To the checkpoint of that name, or else the newest.
+    RollBack(Option<String>),
+}
+
+/// How a child of a fork differs from its parent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Child {
+    pub placement: Placement,
+    pub lifetime: Lifetime,
+    pub log: Option<LogTarget>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -142,20 +171,24 @@ pub enum Artifact {
     Zip(String),
     /// A ready-made image's reference.
     InRegistry(String),
+    /// Its image, and the files that it has written by the time that the order is accepted.
+    Microvm(Placement),
 }
 
-/// What stays true of a microVM for all its life.
+/// All but the lifetime stays true of a microVM for all its life.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LaunchSpec {
     pub placement: Placement,
     pub build: BuildId,
-    pub idle_policy: Option<IdlePolicy>,
-    pub deadline: Timestamp,
+    pub lifetime: Lifetime,
     /// Whether requests may reach the app.
     pub has_ingress: bool,
     pub egress: Egress,
     pub role: Option<Role>,
     pub log: Option<LogTarget>,
+    pub run_hook_payload: Option<Secret>,
+    /// For commands. The guest gets it with each of them, and no sooner.
+    pub environment: BTreeMap<String, Secret>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -166,6 +199,13 @@ pub enum Refusal {
     NotDone(MicrovmState),
     #[error("{0}")]
     NoCapacity(String),
+    #[error("{0}")]
+    Missing(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// A failure whose words are fit for the caller.
+    #[error("{0}")]
+    Unable(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -183,6 +223,12 @@ pub enum Event {
         state: MicrovmState,
         reason: Option<String>,
         at: Timestamp,
+    },
+    /// What jobs change, as it stands.
+    Amended {
+        placement: Placement,
+        lifetime: Lifetime,
+        checkpoints: Vec<Checkpoint>,
     },
     Build {
         build: BuildId,

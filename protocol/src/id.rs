@@ -80,6 +80,31 @@ text_form!(MicrovmId, "a microVM ID (microvm-<uuid>)",
     show: |id, f| write!(f, "microvm-{}", id.0)
 );
 
+/// A microVM's ID, or its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MicrovmRef(String);
+
+impl From<MicrovmId> for MicrovmRef {
+    fn from(id: MicrovmId) -> Self {
+        Self(id.to_string())
+    }
+}
+
+impl From<&Self> for MicrovmRef {
+    fn from(other: &Self) -> Self {
+        other.clone()
+    }
+}
+
+text_form!(MicrovmRef, "a microVM's ID or name",
+    parse: |text| {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+        let is_plain = text.starts_with(char::is_alphanumeric) && text.bytes().all(allowed);
+        is_plain.then(|| Self(text.to_owned()))
+    },
+    show: |it, f| f.write_str(&it.0)
+);
+
 /// One build of one image version, and so also the snapshot that it leaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BuildId(Uuid);
@@ -93,6 +118,21 @@ impl BuildId {
 text_form!(BuildId, "a build ID",
     parse: |text| text.parse().ok().map(Self),
     show: |id, f| id.0.fmt(f)
+);
+
+/// Random, so that after a rollback or a stop no other command answers to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CommandId(u64);
+
+impl CommandId {
+    pub fn random() -> Self {
+        Self(Uuid::new_v4().as_u64_pair().1 & 0xffff_ffff_ffff)
+    }
+}
+
+text_form!(CommandId, "a command's ID (cmd-<12 digits>)",
+    parse: |text| u64::from_str_radix(text.strip_prefix("cmd-")?, 16).ok().map(Self),
+    show: |id, f| write!(f, "cmd-{:012x}", id.0)
 );
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -130,7 +170,16 @@ impl Endpoint {
     /// A name under `domain`. Without one it is an address in 127.0.0.0/8, clear of the
     /// 127.0.0.0/16 that other software favours.
     pub fn random(domain: Option<&str>, port: u16) -> Self {
-        let uuid = Uuid::new_v4();
+        Self::named(Uuid::new_v4(), domain, port)
+    }
+
+    /// The same, but always the same one for the same `seed`.
+    pub fn derived(seed: &str, domain: Option<&str>, port: u16) -> Self {
+        let hash = blake3::hash(seed.as_bytes());
+        Self::named(Uuid::from_bytes(std::array::from_fn(|at| hash.as_bytes()[at])), domain, port)
+    }
+
+    fn named(uuid: Uuid, domain: Option<&str>, port: u16) -> Self {
         let [x, y, z, ..] = uuid.into_bytes();
         let loopback = || Ipv4Addr::new(127, 1 + x % 254, y, 1 + z % 254).to_string();
         let host = domain.map_or_else(loopback, |domain| format!("{uuid}.{domain}"));

@@ -3,6 +3,7 @@
 //! | Module | Between |
 //! |---|---|
 //! | [`api`] | clients and the control plane |
+//! | [`inside`] | clients and guest-init, through the proxy |
 //! | [`host`] | the control plane and an agent |
 //! | [`guest`] | an agent and guest-init |
 //! | [`token`] | the control plane, which mints them, and the proxy, which checks them |
@@ -12,6 +13,7 @@ mod egress;
 pub mod guest;
 pub mod host;
 mod id;
+pub mod inside;
 mod seal;
 mod secret;
 #[cfg(feature = "signing")]
@@ -20,7 +22,10 @@ mod timestamp;
 pub mod token;
 
 pub use egress::{Egress, Reach};
-pub use id::{AccountId, BuildId, Endpoint, ImageName, ImageVersion, InvalidId, MicrovmId};
+pub use id::{
+    AccountId, BuildId, CommandId, Endpoint, ImageName, ImageVersion, InvalidId, MicrovmId,
+    MicrovmRef,
+};
 pub use seal::{SealError, SealKey, Sealed};
 pub use secret::{Secret, SecretBytes};
 pub use timestamp::Timestamp;

@@ -40,6 +40,12 @@ impl SecretBytes {
     }
 }
 
+impl From<SecretBytes> for Vec<u8> {
+    fn from(secret: SecretBytes) -> Self {
+        secret.0
+    }
+}
+
 impl From<Vec<u8>> for SecretBytes {
     fn from(bytes: Vec<u8>) -> Self {
         Self(bytes)

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::inside::Operation;
 use crate::{Endpoint, MicrovmId, Sealed, Timestamp};
 
 /// The request header that carries a token, spelled as in AWS's answers.
@@ -16,6 +17,9 @@ pub const ERROR_HEADER: &str = "x-aws-proxy-error";
 pub const DEFAULT_PORT: u16 = 8080;
 /// Where a shell token opens a WebSocket.
 pub const SHELL_PATH: &str = "/shell";
+
+/// What follows it in a browser link is a sealed [`Link`].
+pub const LINK_PATH: &str = "/hearth/v1/links/";
 
 /// What the holder of a token may do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +39,30 @@ impl Sealed for Claims {
 pub enum Access {
     Ports(Ports),
     Shell,
+    Inside(Scope),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scope {
+    pub operations: Vec<Operation>,
+    /// Those that tunnels may lead to.
+    pub ports: Ports,
+}
+
+/// Opens one port to a browser, which keeps it in a cookie.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub microvm: MicrovmId,
+    /// Not the microVM's own, so that each port is an origin apart, with a cookie apart.
+    pub endpoint: Endpoint,
+    pub port: u16,
+    /// Where the browser is sent first.
+    pub path: String,
+    pub expires_at: Timestamp,
+}
+
+impl Sealed for Link {
+    const PURPOSE: &str = "link";
 }
 
 /// Pairs of first and last port.

@@ -47,8 +47,10 @@ pub async fn deploy(
         let plan = Plan::new(client, sandbox, record, &before, options)
             .await
             .with_context(|| format!("sandboxes.{name}"))?;
-        // One that is deployed keeps its record until its plan has succeeded.
-        stack.sandboxes.entry(name).or_insert_with(|| plan.record.clone());
+        // One that is deployed keeps its record until its plan has succeeded. But a plan that fails
+        // may have applied some of its settings, so the old ones no longer count as applied.
+        let kept = stack.sandboxes.entry(name).or_insert_with(|| plan.record.clone());
+        kept.applied.clone_from(&plan.record.applied);
         plans.push(plan);
     }
     let is_in_file = |name: &String| plans.iter().any(|plan| plan.sandbox.name == *name);

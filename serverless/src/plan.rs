@@ -81,12 +81,9 @@ impl Plan {
             // One that an interrupted deploy left would be in the way, and is outdated now.
             if_present(client.cancel_builds(&sandbox.image).await)?;
             let version = sandbox.start_build(client, spec, zip).await?;
-            let mut log = client.build_log(&sandbox.image, version);
-            while verbose
-                && sandbox.logs.is_some()
-                && let Some(lines) = log.next(true).await?
-            {
-                lines.iter().for_each(|line| say(&format!("{}: {}", sandbox.name, line.text)));
+            if verbose && sandbox.logs.is_some() {
+                let log = client.build_log(&sandbox.image, version);
+                log.follow(|line| say(&format!("{}: {line}", sandbox.name))).await?;
             }
             sandbox
                 .finish_build(client, version, Some(&*record).filter(|it| it.applied.is_none()))

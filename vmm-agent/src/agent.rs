@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use hearth_images::{Artifact, Limits, Routes};
-use hearth_protocol::host::{self, Event, Host, Order, Refusal, Sequence, Uplink};
+use hearth_protocol::host::{self, Event, Host, Order, Placement, Refusal, Sequence, Uplink};
 use hearth_protocol::{BuildId, SealKey};
 use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
 use parking_lot::Mutex;
@@ -18,10 +18,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::blocking::blocking;
+use crate::build::Source;
 use crate::capacity::Capacity;
 use crate::cell::Cells;
 use crate::journal::Journal;
-use crate::lifecycle::{self, Instances, SavedStates};
+use crate::lifecycle::{self, Instance, Instances, SavedStates};
 use crate::network::Network;
 use crate::pool::Pool;
 use crate::proxy::Proxy;
@@ -157,21 +158,26 @@ impl Agent {
         self.services.templates.get(build).ok_or_else(missing)
     }
 
-    /// Once it is open, a new upload under the same key no longer matters to the build.
-    async fn open_artifact(&self, artifact: &host::Artifact) -> Result<Artifact> {
-        let location = match artifact {
-            host::Artifact::InRegistry(reference) => {
-                return Ok(Artifact::InRegistry(reference.clone()));
+    fn instance(&self, placement: Placement) -> Result<Arc<Instance>, Refusal> {
+        let instance = self.services.instances.read().get(&placement.microvm).cloned();
+        instance.filter(|instance| instance.spec.placement == placement).ok_or(Refusal::Ended)
+    }
+
+    /// Once it is open, no later change to the zip or the microVM matters to the build.
+    async fn open(&self, artifact: &host::Artifact) -> Result<Source, Refusal> {
+        let artifact = match artifact {
+            host::Artifact::Microvm(placement) => {
+                return Ok(Source::Microvm(self.instance(*placement)?.capture(None).await?));
             }
-            host::Artifact::Zip(location) => location,
+            host::Artifact::InRegistry(reference) => Ok(Artifact::InRegistry(reference.clone())),
+            host::Artifact::Zip(location) => self.open_zip(location).await,
         };
-        match self
-            .artifacts
-            .get(&location.as_str().into())
-            .await
-            .context("opening the code artifact")?
-            .payload
-        {
+        artifact.map(Source::Artifact).map_err(|error| Refusal::Failed(format!("{error:#}")))
+    }
+
+    async fn open_zip(&self, location: &str) -> Result<Artifact> {
+        let zip = self.artifacts.get(&location.into()).await;
+        match zip.context("opening the code artifact")?.payload {
             GetResultPayload::File(file, _) => Ok(Artifact::Zip(file)),
             GetResultPayload::Stream(_) => bail!("the code artifact is not on this host"),
         }
@@ -187,9 +193,8 @@ impl Host for Agent {
         }
         match order {
             Order::Build(order) => {
-                let artifact = self.open_artifact(&order.artifact).await;
-                let artifact = artifact.map_err(|error| Refusal::Failed(format!("{error:#}")))?;
-                build::start(services, order, artifact);
+                let source = self.open(&order.artifact).await?;
+                build::start(services, order, source);
             }
             Order::Cancel(build) => build::cancel(services, build),
             Order::Discard(build) => {
@@ -197,14 +202,13 @@ impl Host for Agent {
                     .await
                     .map_err(|error| Refusal::Failed(format!("{error:#}")))?;
             }
-            Order::Launch { spec, run_hook_payload } => {
+            Order::Launch(spec) => {
                 services.capacity.admit()?;
-                lifecycle::launch(services, self.template(spec.build)?, spec, run_hook_payload);
+                lifecycle::launch(services, self.template(spec.build)?, spec);
             }
+            Order::Work { placement, job } => self.instance(placement)?.work(services, job).await?,
             Order::Change { placement, change, wait } => {
-                let instance = services.instances.read().get(&placement.microvm).cloned();
-                let instance = instance.filter(|instance| instance.spec.placement == placement);
-                let instance = instance.ok_or(Refusal::Ended)?;
+                let instance = self.instance(placement)?;
                 if wait {
                     instance.change_and_wait(change).await?
                 } else {

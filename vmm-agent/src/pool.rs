@@ -84,16 +84,23 @@ impl Pool {
         Guest::new(self.engine.prepare(&cell, machine, snapshot).await?, cell).await
     }
 
-    /// A guest ready to load the template's snapshot, from the shelf if there is one.
-    pub(crate) async fn take(&self, template: &Arc<Template>, egress: &Egress) -> Result<Guest> {
-        let spare = self.stock.lock().shelf(template, egress).guests.pop_front();
+    /// A guest ready to load a snapshot on the template's, from the shelf if one there can.
+    pub(crate) async fn take(
+        &self,
+        template: &Arc<Template>,
+        snapshot: &Snapshot,
+        egress: &Egress,
+    ) -> Result<Guest> {
+        let fits = snapshot.generations.is_empty() || self.engine.loads_late();
+        let spare =
+            fits.then(|| self.stock.lock().shelf(template, egress).guests.pop_front()).flatten();
         if let Some(spare) = spare
             && let Ok(guest) = spare.await
             && !guest.cell().console().is_closed()
         {
             return Ok(guest);
         }
-        self.prepare(&template.machine, &template.snapshot, egress).await
+        self.prepare(&template.machine, snapshot, egress).await
     }
 
     /// Has guests made ahead for this template.

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use fs_err as fs;
 use hearth_images::{Bases, Config, LayerId, LayerStore};
 use hearth_protocol::api::Hooks;
+use hearth_protocol::guest::Start;
 use hearth_protocol::{AccountId, BuildId};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,8 @@ const SNAPSHOT: &str = "snapshot";
 pub(crate) struct Template {
     pub(crate) build: BuildId,
     pub(crate) machine: Machine,
+    pub(crate) config: Config,
+    pub(crate) start: Start,
     pub(crate) hooks: Hooks,
     pub(crate) snapshot: Snapshot,
 }
@@ -38,6 +41,8 @@ struct Manifest {
     layers: Vec<LayerId>,
     /// With the layers, all of the image that the snapshot was made from.
     config: Config,
+    /// How its app was started, as it is again after a stop.
+    start: Start,
     size: Size,
     hooks: Hooks,
 }
@@ -91,15 +96,12 @@ impl Templates {
     }
 
     /// Blocks.
-    pub(crate) fn publish(
-        &self,
-        account: AccountId,
-        config: Config,
-        template: Arc<Template>,
-    ) -> Result<()> {
-        let Template { build, machine, hooks, .. } = &*template;
+    pub(crate) fn publish(&self, account: AccountId, template: Arc<Template>) -> Result<()> {
+        let Template { build, machine, config, start, hooks, .. } = &*template;
         let layers = machine.layers.iter().map(|layer| layer.id()).collect();
-        let manifest = Manifest { account, layers, config, size: machine.size, hooks: *hooks };
+        let (config, start) = (config.clone(), start.clone());
+        let manifest =
+            Manifest { account, layers, config, start, size: machine.size, hooks: *hooks };
         durable::write_json(&self.dir_of(*build).join(MANIFEST), &manifest)?;
         durable::sync(&self.dir)?;
         self.known.write().insert(*build, template);
@@ -119,7 +121,7 @@ impl Templates {
     fn adopt(
         &self,
         build: BuildId,
-        Manifest { account, layers, size, hooks, .. }: Manifest,
+        Manifest { account, layers, config, start, size, hooks }: Manifest,
     ) -> Result<()> {
         let find = |id| {
             let layer = self.layers_of(account).find(id).or_else(|| self.bases.layers().find(id));
@@ -130,7 +132,9 @@ impl Templates {
         let machine =
             Machine { layers: layers.into_iter().map(find).collect::<Result<_>>()?, size };
         let snapshot = Snapshot::of_image(&self.dir_of(build).join(SNAPSHOT));
-        self.known.write().insert(build, Arc::new(Template { build, machine, hooks, snapshot }));
+        self.known
+            .write()
+            .insert(build, Arc::new(Template { build, machine, config, start, hooks, snapshot }));
         Ok(())
     }
 

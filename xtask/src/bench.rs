@@ -8,8 +8,13 @@ use serde_json::Value;
 use crate::engines::Engine;
 use crate::machine::Machine;
 
+const PARTS: [&str; 4] = ["launch", "inside", "build", "api"];
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Measure only these
+    #[arg(value_parser = PARTS, default_values = PARTS)]
+    parts: Vec<String>,
     /// Measure only this engine
     #[arg(long)]
     engine: Option<Engine>,
@@ -27,11 +32,8 @@ pub(crate) fn run(machine: &Machine, args: &Args) -> Result<()> {
     for engine in Engine::chosen(args.engine) {
         let file = scratch.path().join(engine.name());
         let runs = args.runs.unwrap_or(if engine.is_emulated()? { 30 } else { 100 });
-        engine.run(
-            machine,
-            "python",
-            &[vec![machine.program("bench"), runs.to_string(), file.display().to_string()]],
-        )?;
+        let start = [machine.program("bench"), runs.to_string(), file.display().to_string()];
+        engine.run(machine, "python", &[[&start[..], &args.parts].concat()])?;
         rows.extend(serde_json::from_str::<Vec<Value>>(&machine.sh.read_file(file)?)?);
     }
     if let Some(file) = &args.json {

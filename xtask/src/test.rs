@@ -11,8 +11,17 @@ use crate::{demo, tools};
 /// The tests in modules of this name run on Firecracker only with `--full`.
 const EXTENDED: &str = "extended::";
 /// The programs that the end-to-end tests run, beyond those of the demo and the benchmark.
-const PACKAGES: [&str; 7] =
-    ["attr", "bzip2", "libcap2-bin", "tinyproxy-bin", "xz-utils", "zip", "zstd"];
+const PACKAGES: [&str; 9] = [
+    "attr",
+    "bzip2",
+    "chromium",
+    "libcap2-bin",
+    "libnss3-tools",
+    "tinyproxy-bin",
+    "xz-utils",
+    "zip",
+    "zstd",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -82,6 +91,7 @@ fn lint(machine: &Machine) -> Result<()> {
     tools::node(machine)?;
     cmd!(sh, "e2e/clients/node_modules/.bin/eslint --config e2e/clients/eslint.config.js e2e/clients examples").run()?;
     cmd!(sh, "npm run --silent --prefix serverless-plugin lint").run()?;
+    cmd!(sh, "{python}/mypy --strict sdk/python/src").run()?;
     // One at a time, since several are named `app`.
     for file in cmd!(sh, "find examples -name *.py").read()?.lines() {
         cmd!(sh, "{python}/mypy --strict {file}").run()?;

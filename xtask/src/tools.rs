@@ -54,13 +54,18 @@ pub(crate) fn debian(machine: &Machine, name: &str, packages: &str) -> Result<Pa
     })
 }
 
-/// The `bin` folder of a virtual environment with the real clients and the linters.
+/// The `bin` folder of a virtual environment with the real clients, the linters and our SDK.
 pub(crate) fn python(machine: &Machine) -> Result<PathBuf> {
     const REQUIREMENTS: &str = "e2e/requirements.txt";
     let venv = once(machine, "python", &machine.sh.read_file(REQUIREMENTS)?, |dir| {
         machine.install(&["python3-venv"])?;
         cmd!(machine.sh, "/usr/bin/python3 -m venv {dir}").quiet().run()?;
-        Ok(cmd!(machine.sh, "{dir}/bin/pip install --quiet -r {REQUIREMENTS}").quiet().run()?)
+        Ok(cmd!(
+            machine.sh,
+            "{dir}/bin/pip install --quiet -r {REQUIREMENTS} --editable sdk/python"
+        )
+        .quiet()
+        .run()?)
     })?;
     Ok(venv.join("bin"))
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hearth_client::Client;
-use hearth_protocol::MicrovmId;
 use hearth_protocol::api::MicrovmState;
 use hearth_protocol::token::{DEFAULT_PORT, ERROR_HEADER};
+use hearth_protocol::{MicrovmId, MicrovmRef};
 use http::{HeaderName, HeaderValue, Method};
 use reqwest::{Body, RequestBuilder, Response};
 
@@ -20,7 +20,7 @@ const REASON_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    id: MicrovmId,
+    id: MicrovmRef,
     #[arg(default_value = "/")]
     path: String,
     /// The app's port
@@ -41,14 +41,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
-    let app = client.app(&client.microvm(args.id).await?, args.port).await?;
+    let microvm = client.microvm(args.id).await?;
+    let app = client.app(&microvm, args.port).await?;
     let method =
         args.request.unwrap_or(if args.data.is_some() { Method::POST } else { Method::GET });
     let mut request = app.request(method, &args.path).headers(args.header.into_iter().collect());
     if let Some(data) = args.data {
         request = request.body(body(data)?);
     }
-    let mut response = send(client, args.id, args.port, request).await?;
+    let mut response = send(client, microvm.summary.microvm_id, args.port, request).await?;
     let mut out = io::stdout();
     if args.include {
         writeln!(out, "{:?} {}", response.version(), response.status())?;
@@ -84,10 +85,7 @@ pub(super) async fn send(
 pub(super) async fn print_body(response: &mut Response) -> Result<Option<u8>> {
     let (mut out, mut last) = (io::stdout(), None);
     while let Some(chunk) = response.chunk().await? {
-        match out.is_terminal() {
-            true => out.write_all(terminal::inert(&String::from_utf8_lossy(&chunk)).as_bytes())?,
-            false => out.write_all(&chunk)?,
-        }
+        out.write_all(&terminal::shown(&chunk, out.is_terminal()))?;
         out.flush()?;
         last = chunk.last().copied().or(last);
     }

@@ -12,11 +12,18 @@ pub(crate) struct Args {
     /// Print a profile for ~/.aws/config instead, which redirects only the clients that name it
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
+    /// Print the certificate that a browser must trust instead
+    #[arg(long, conflicts_with = "profile")]
+    authority: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     host::require_root("env", "read the server's keys")?;
     let clients = args.data_dir.locate()?.for_clients()?;
+    if args.authority {
+        ensure!(!clients.authority.is_empty(), "the server's certificate is the operator's own");
+        return Ok(terminal::print(clients.authority.trim_end())?);
+    }
     if let Some(name) = &args.profile {
         return print_profile(name, &clients);
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use hearth_client::{Client, Settings};
-use hearth_protocol::{ImageName, ImageVersion, MicrovmId};
+use hearth_protocol::{ImageName, ImageVersion, MicrovmRef};
 
 use super::service;
 use crate::terminal::{self, Format};
@@ -10,7 +10,7 @@ use crate::terminal::{self, Format};
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[arg(required_unless_present_any = ["image", "sandbox"])]
-    id: Option<MicrovmId>,
+    id: Option<MicrovmRef>,
     /// Print the log of this image's build instead
     #[arg(long, conflicts_with = "id", value_name = "NAME")]
     image: Option<ImageName>,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hearth_client::Client;
-use hearth_protocol::api::MicrovmState;
+use hearth_protocol::api::{Details, Microvm, MicrovmState};
 
 use crate::terminal::{self, Format};
 
@@ -11,24 +11,29 @@ pub(crate) struct Args {
     /// Include terminated microVMs
     #[arg(long, short)]
     all: bool,
+    /// Only those with this tag; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = super::assignment)]
+    tag: Vec<(String, String)>,
     #[command(flatten)]
     format: Format,
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
-    let mut microvms = client.microvms().await?;
-    microvms.retain(|microvm| args.all || microvm.state != MicrovmState::Terminated);
+    let mut microvms = client.microvms(&args.tag).await?;
+    microvms.retain(|it| args.all || it.microvm.summary.state != MicrovmState::Terminated);
     if args.format.json {
         return terminal::print_json(&microvms);
     }
-    let rows = microvms.iter().map(|microvm| {
-        [
-            microvm.microvm_id.to_string(),
-            microvm.state.to_string(),
-            terminal::last_part(&microvm.image_arn).into(),
-            microvm.image_version.to_string(),
-            microvm.started_at.rfc_3339(),
-        ]
-    });
-    terminal::print_table(["ID", "STATE", "IMAGE", "VERSION", "STARTED"], rows)
+    let rows =
+        microvms.into_iter().map(|Details { microvm: Microvm { summary, .. }, name, .. }| {
+            [
+                summary.microvm_id.to_string(),
+                summary.state.to_string(),
+                terminal::last_part(&summary.image_arn).into(),
+                summary.image_version.to_string(),
+                summary.started_at.rfc_3339(),
+                name.unwrap_or_default(),
+            ]
+        });
+    terminal::print_table(["ID", "STATE", "IMAGE", "VERSION", "STARTED", "NAME"], rows)
 }

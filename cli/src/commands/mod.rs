@@ -1,12 +1,17 @@
 //! One file for each command: its arguments, and what it does.
 
 pub(crate) mod change;
+pub(crate) mod copies;
 pub(crate) mod curl;
 pub(crate) mod doctor;
 pub(crate) mod env;
 pub(crate) mod image;
+pub(crate) mod inside;
+pub(crate) mod lifetime;
+pub(crate) mod link;
 pub(crate) mod logs;
 pub(crate) mod ls;
+pub(crate) mod mcp;
 pub(crate) mod registry;
 pub(crate) mod run;
 pub(crate) mod serve;
@@ -17,9 +22,17 @@ pub(crate) mod show;
 pub(crate) mod token;
 
 use anyhow::{Context, Result};
+use hearth_protocol::Secret;
 
 /// Reads a flag's value.
 fn assignment(text: &str) -> Result<(String, String)> {
     let (name, value) = text.split_once('=').context("it needs the form NAME=VALUE")?;
     Ok((name.into(), value.into()))
+}
+
+/// The same, or a bare name from this environment, which keeps the value off the command line.
+fn variable(text: &str) -> Result<(String, Secret)> {
+    let own = |_| std::env::var(text).map(|value| (text.into(), value));
+    let (name, value) = assignment(text).or_else(own)?;
+    Ok((name, value.into()))
 }

@@ -1,11 +1,12 @@
 //! `hearth run`
 
 use anyhow::Result;
-use clap::value_parser;
 use hearth_client::Client;
+use hearth_protocol::Secret;
 use hearth_protocol::api::ManagedConnector::{HttpIngress, ShellIngress};
-use hearth_protocol::api::{IdlePolicy, MicrovmState, RunMicrovm};
+use hearth_protocol::api::{Launch, RunMicrovm};
 
+use super::{assignment, lifetime, variable};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -15,18 +16,17 @@ pub(crate) struct Args {
     /// Its version [default: the newest active one]
     #[arg(long, value_name = "VERSION")]
     image_version: Option<String>,
-    /// Suspend it after this long without a request; the next request wakes it
-    #[arg(long, default_value_t = 300, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
-    idle: u32,
-    /// Terminate it after it has been suspended this long for being idle
-    #[arg(long, default_value_t = 28_800, value_name = "SECONDS")]
-    suspended: u32,
-    /// Let no request wake it
+    /// A name, which stands for its ID for as long as it lives
     #[arg(long)]
-    no_auto_resume: bool,
-    /// Terminate it this long after its launch [default: 28800]
-    #[arg(long, value_name = "SECONDS")]
-    max_duration: Option<u32>,
+    name: Option<String>,
+    /// A tag; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    tag: Vec<(String, String)>,
+    /// A variable for its commands, which cannot be read back. A bare NAME takes its value from here
+    #[arg(long, short, value_name = "NAME[=VALUE]", value_parser = variable)]
+    env: Vec<(String, Secret)>,
+    #[command(flatten)]
+    lifetime: lifetime::Flags,
     /// Text for the app's run hook
     #[arg(long, value_name = "TEXT")]
     payload: Option<String>,
@@ -39,15 +39,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
-    let launch = RunMicrovm {
+    let run = RunMicrovm {
         image_identifier: args.image,
         image_version: args.image_version,
-        idle_policy: Some(IdlePolicy {
-            max_idle_duration_seconds: args.idle,
-            suspended_duration_seconds: args.suspended,
-            auto_resume_enabled: !args.no_auto_resume,
-        }),
-        maximum_duration_in_seconds: args.max_duration,
+        idle_policy: Some(args.lifetime.laid_over(lifetime::USUAL_POLICY)),
+        maximum_duration_in_seconds: args.lifetime.max_duration,
         run_hook_payload: args.payload.map(Into::into),
         execution_role_arn: args.role,
         ingress_network_connectors: Some(
@@ -56,7 +52,15 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         egress_network_connectors: args.egress.map(|arn| vec![arn]),
         ..RunMicrovm::default()
     };
-    let id = client.run(&launch).await?.summary.microvm_id;
-    client.wait_for(id, &[MicrovmState::Running, MicrovmState::Suspended]).await?;
+    let launch = Launch {
+        run,
+        name: args.name,
+        tags: Some(args.tag.into_iter().collect()),
+        environment: Some(args.env.into_iter().collect()),
+        at_deadline: args.lifetime.at_deadline,
+        busy_cpu_percent: args.lifetime.busy_cpu,
+    };
+    let id = client.launch(&launch).await?.id();
+    client.started(id).await?;
     Ok(terminal::print(id)?)
 }

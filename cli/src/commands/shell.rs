@@ -1,37 +1,42 @@
 //! `hearth shell`. As with ssh, the guest's output drives the terminal as it is.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use futures::{SinkExt, StreamExt};
 use hearth_client::Client;
-use hearth_protocol::MicrovmId;
+use hearth_protocol::MicrovmRef;
+use hearth_protocol::inside::TerminalSize;
 use hearth_protocol::token::ShellMessage;
-use rustix::termios::{self, OptionalActions, Termios};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
 use tokio_tungstenite::tungstenite::Message;
+
+use crate::keyboard::{self, RawMode};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    id: MicrovmId,
+    id: MicrovmRef,
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
     let (mut to_shell, mut from_shell) =
         client.shell(&client.microvm(args.id).await?).await?.split();
     let _raw = RawMode::enter()?;
-    let (mut keys, mut resizes) = (read_keys(), signal(SignalKind::window_change())?);
+    let (mut keys, mut resizes) = (keyboard::read_input(), signal(SignalKind::window_change())?);
 
     let typing = async {
-        let mut next = window_size();
+        let (mut next, mut has_keys) = (resize(), true);
         loop {
             if let Some(message) = next {
                 to_shell.send(message).await?;
             }
             next = tokio::select! {
-                Some(typed) = keys.recv() => Some(Message::binary(typed)),
-                _ = resizes.recv() => window_size(),
+                typed = keys.recv(), if has_keys => {
+                    has_keys = typed.is_some();
+                    // A Ctrl-D would be lost if it came while a command ran.
+                    Some(Message::binary(typed.unwrap_or_else(|| b"\nexit\n".into())))
+                }
+                _ = resizes.recv() => resize(),
             };
         }
     };
@@ -62,43 +67,7 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
     }
 }
 
-/// On a thread of its own, since a read of standard input cannot be called off.
-fn read_keys() -> mpsc::Receiver<Vec<u8>> {
-    let (send, keys) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        let mut chunk = [0; 4096];
-        while let Ok(length @ 1..) = io::stdin().read(&mut chunk) {
-            send.blocking_send(chunk[..length].to_vec()).ok()?;
-        }
-        // A Ctrl-D would be lost if it came while a command ran.
-        send.blocking_send(b"\nexit\n".to_vec()).ok()
-    });
-    keys
-}
-
-fn window_size() -> Option<Message> {
-    let size = termios::tcgetwinsize(io::stdout()).ok()?;
-    serde_json::to_string(&ShellMessage::Resize { cols: size.ws_col, rows: size.ws_row })
-        .ok()
-        .map(Message::text)
-}
-
-/// Puts the terminal back as it was when dropped.
-struct RawMode(Termios);
-
-impl RawMode {
-    /// `None` if standard input is no terminal.
-    fn enter() -> io::Result<Option<Self>> {
-        let Ok(before) = termios::tcgetattr(io::stdin()) else { return Ok(None) };
-        let mut raw = before.clone();
-        raw.make_raw();
-        termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-        Ok(Some(Self(before)))
-    }
-}
-
-impl Drop for RawMode {
-    fn drop(&mut self) {
-        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Drain, &self.0);
-    }
+fn resize() -> Option<Message> {
+    let TerminalSize { columns, rows } = keyboard::window_size()?;
+    serde_json::to_string(&ShellMessage::Resize { cols: columns, rows }).ok().map(Message::text)
 }

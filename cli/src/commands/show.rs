@@ -2,22 +2,34 @@
 
 use anyhow::Result;
 use hearth_client::Client;
-use hearth_protocol::MicrovmId;
+use hearth_protocol::MicrovmRef;
+use hearth_protocol::api::{AtDeadline, Details};
 
 use crate::terminal::{self, Format, last_part};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    id: MicrovmId,
+    id: MicrovmRef,
     #[command(flatten)]
     format: Format,
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
-    let microvm = client.microvm(args.id).await?;
+    let details = client.details(args.id).await?;
     if args.format.json {
-        return terminal::print_json(&microvm);
+        return terminal::print_json(&details);
     }
+    let Details {
+        microvm,
+        name,
+        tags,
+        deadline,
+        at_deadline,
+        busy_cpu_percent,
+        forked_from,
+        checkpoints,
+    } = details;
+    let joined = |items: Vec<String>| Some(items.join(", ")).filter(|it| !it.is_empty());
     let names =
         |arns: &[String]| arns.iter().map(|arn| last_part(arn)).collect::<Vec<_>>().join(", ");
     let idle = microvm.idle_policy.map(|policy| {
@@ -26,14 +38,18 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         } else {
             "wakes only when resumed"
         };
-        format!(
-            "suspends after {} s, {wakes}, ends {} s later",
-            policy.max_idle_duration_seconds, policy.suspended_duration_seconds
-        )
+        let busy = busy_cpu_percent.map(|it| format!(" below {it}% of a CPU")).unwrap_or_default();
+        let later = match (at_deadline, policy.suspended_duration_seconds) {
+            (AtDeadline::Terminate, seconds) => format!(", ends {seconds} s later"),
+            (AtDeadline::Stop, seconds) => format!(", stops {seconds} s later"),
+            (AtDeadline::Suspend, _) => String::new(),
+        };
+        format!("suspends after {} s{busy}, {wakes}{later}", policy.max_idle_duration_seconds)
     });
     let summary = &microvm.summary;
     terminal::print_fields([
         ("ID", Some(summary.microvm_id.to_string())),
+        ("Name", name),
         ("State", Some(summary.state.to_string())),
         ("Reason", microvm.state_reason),
         ("Image", Some(format!("{} {}", last_part(&summary.image_arn), summary.image_version))),
@@ -41,9 +57,19 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         ("Started", Some(summary.started_at.rfc_3339())),
         ("Terminated", microvm.terminated_at.map(|at| at.rfc_3339())),
         ("Lifetime", Some(format!("{} s at most", microvm.maximum_duration_in_seconds))),
+        (
+            "Deadline",
+            microvm
+                .terminated_at
+                .is_none()
+                .then(|| format!("{at_deadline} at {}", deadline.rfc_3339())),
+        ),
         ("When idle", idle),
         ("Ingress", Some(names(&microvm.ingress_network_connectors))),
         ("Egress", Some(names(&microvm.egress_network_connectors))),
         ("Role", microvm.execution_role_arn),
+        ("Tags", joined(tags.iter().map(|(key, value)| format!("{key}={value}")).collect())),
+        ("Forked from", forked_from.map(|it| it.to_string())),
+        ("Checkpoints", joined(checkpoints.into_iter().map(|it| it.name).collect())),
     ])
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use hearth_control_plane::{LogLimits, OutsideBucket, RoleMapping};
 use hearth_images::{Limits, Routes};
 use hearth_protocol::Endpoint;
-use hearth_protocol::api::registry_name;
+use hearth_protocol::api::{DEFAULT_DURATION_SECONDS, registry_name};
 use hearth_vmm_agent::{AgentConfig, Domain};
 use ipnet::Ipv4Net;
 use serde::Deserialize;
@@ -24,6 +24,7 @@ struct File {
     tls_key: Option<PathBuf>,
     burst_factor: Option<NonZero<u32>>,
     memory_reserve_mib: Option<u64>,
+    max_duration_seconds: Option<u32>,
     link_range: Option<Ipv4Net>,
     log_stream_mib: Option<NonZero<u16>>,
     log_total_mib: Option<NonZero<u32>>,
@@ -99,6 +100,10 @@ impl File {
         let plane = hearth_control_plane::Config {
             endpoint_port: self.endpoint_port.map_or(Endpoint::DEFAULT_PORT, NonZero::get),
             endpoint_domain: domain,
+            longest_term_seconds: Some(
+                self.max_duration_seconds.unwrap_or(DEFAULT_DURATION_SECONDS),
+            )
+            .filter(|&it| it > 0),
             subnets: self.subnets,
             roles: self.roles,
             buckets: self.buckets,

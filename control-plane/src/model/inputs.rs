@@ -15,16 +15,16 @@ static KMS: Pattern = Pattern::new(
     "(arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:(key|alias)/[a-zA-Z0-9:/_-]+|alias/[a-zA-Z0-9:/_-]+|[a-zA-Z0-9-]+)",
 );
 
-static IDENTIFIER: Shape = Text(Bounds(1, 256), None);
+pub(super) static IDENTIFIER: Shape = Text(Bounds(1, 256), None);
 static NON_BLANK: Shape = Text(Bounds(1, 2048), Some(&NO_SPACE));
 static CLIENT_TOKEN: Shape = Text(Bounds(1, 128), None);
-static ROLE_ARN: Shape = Text(Bounds(20, 2048), Some(&ROLE));
+pub(super) static ROLE_ARN: Shape = Text(Bounds(20, 2048), Some(&ROLE));
 static KMS_KEY: Shape = Text(Bounds(1, 2048), Some(&KMS));
 static CONNECTOR: Shape = Text(Bounds(1, 2048), None);
-static PORT: Shape = Integer(Bounds(1, 65535));
+pub(super) static PORT: Shape = Integer(Bounds(1, 65535));
 static ARCHITECTURE: Shape = Enum(&["ARM_64", "X86_64"]);
 static HOOK_STATE: Shape = Enum(&["DISABLED", "ENABLED"]);
-static TAG_KEY: Shape = Text(Bounds(1, 128), Some(&TAG_LETTERS));
+pub(super) static TAG_KEY: Shape = Text(Bounds(1, 128), Some(&TAG_LETTERS));
 pub(super) static TAGS: Shape =
     Map(at_least(0), &TAG_KEY, &Text(Bounds(0, 256), Some(&TAG_LETTERS)));
 
@@ -65,7 +65,7 @@ static HOOKS: Shape = Structure(&[
     ),
 ]);
 
-static BUILD_SPEC: &[Member] = &[
+pub(super) static BUILD_SPEC: &[Member] = &[
     required("baseImageArn", &NON_BLANK),
     optional("baseImageVersion", &NON_BLANK),
     required("codeArtifact", &Union(&[optional("uri", &NON_BLANK)])),
@@ -94,13 +94,13 @@ static BUILD_SPEC: &[Member] = &[
     optional("clientToken", &CLIENT_TOKEN),
 ];
 
-static PAGING: &[Member] =
+pub(super) static PAGING: &[Member] =
     &[optional("maxResults", &Integer(Bounds(1, 50))), optional("nextToken", &ANY_TEXT)];
-static AN_IMAGE: &[Member] = &[required("imageIdentifier", &IDENTIFIER)];
-static A_VERSION: &[Member] = &[required("imageVersion", &NON_BLANK)];
-static A_MICROVM: &[Member] = &[required("microvmIdentifier", &IDENTIFIER)];
+pub(super) static AN_IMAGE: &[Member] = &[required("imageIdentifier", &IDENTIFIER)];
+pub(super) static A_VERSION: &[Member] = &[required("imageVersion", &NON_BLANK)];
+pub(super) static A_MICROVM: &[Member] = &[required("microvmIdentifier", &IDENTIFIER)];
 
-static LAUNCH: &[Member] = &[
+pub(super) static LAUNCH: &[Member] = &[
     optional("ingressNetworkConnectors", &List(Bounds(0, 10), &CONNECTOR)),
     optional("egressNetworkConnectors", &List(Bounds(0, 10), &CONNECTOR)),
     optional("imageVersion", &NON_BLANK),
@@ -108,7 +108,6 @@ static LAUNCH: &[Member] = &[
     optional("logging", &LOGGING),
     optional("kmsKeyIdentifier", &KMS_KEY),
     optional("runHookPayload", &Text(Bounds(0, 4096), None)),
-    optional("maximumDurationInSeconds", &Integer(Bounds(1, 28_800))),
     optional("clientToken", &CLIENT_TOKEN),
 ];
 
@@ -124,10 +123,14 @@ macro_rules! idle_policy {
         )
     };
 }
+/// Hearth's own operations take an idle time below AWS's minimum.
+pub(super) const ANY_IDLE_POLICY: Member = idle_policy!(1);
 
-pub(crate) static RUN_MICROVM: Input = Input(&[AN_IMAGE, LAUNCH, &[idle_policy!(60)]]);
-/// Hearth's own launch, which takes an idle time below AWS's minimum.
-pub(crate) static RUN_MICROVM_FREELY: Input = Input(&[AN_IMAGE, LAUNCH, &[idle_policy!(1)]]);
+pub(crate) static RUN_MICROVM: Input = Input(&[
+    AN_IMAGE,
+    LAUNCH,
+    &[idle_policy!(60), optional("maximumDurationInSeconds", &Integer(Bounds(1, 28_800)))],
+]);
 pub(crate) static MICROVM: Input = Input(&[A_MICROVM]);
 pub(crate) static LIST_MICROVMS: Input = Input(&[
     PAGING,
@@ -135,25 +138,17 @@ pub(crate) static LIST_MICROVMS: Input = Input(&[
 ]);
 pub(crate) static CREATE_SHELL_TOKEN: Input =
     Input(&[A_MICROVM, &[required("expirationInMinutes", &Integer(at_least(1)))]]);
+pub(super) static PORTS: Shape = List(
+    at_least(1),
+    &Union(&[
+        optional("port", &PORT),
+        optional("range", &Structure(&[required("startPort", &PORT), required("endPort", &PORT)])),
+        optional("allPorts", &Structure(&[])),
+    ]),
+);
 pub(crate) static CREATE_AUTH_TOKEN: Input = Input(&[
     A_MICROVM,
-    &[
-        required("expirationInMinutes", &Integer(at_least(1))),
-        required(
-            "allowedPorts",
-            &List(
-                at_least(1),
-                &Union(&[
-                    optional("port", &PORT),
-                    optional(
-                        "range",
-                        &Structure(&[required("startPort", &PORT), required("endPort", &PORT)]),
-                    ),
-                    optional("allPorts", &Structure(&[])),
-                ]),
-            ),
-        ),
-    ],
+    &[required("expirationInMinutes", &Integer(at_least(1))), required("allowedPorts", &PORTS)],
 ]);
 
 pub(crate) static CREATE_IMAGE: Input = Input(&[
@@ -191,26 +186,3 @@ pub(crate) static LIST_TAGS: Input = Input(&[A_RESOURCE]);
 pub(crate) static TAG: Input = Input(&[A_RESOURCE, &[required("Tags", &TAGS)]]);
 pub(crate) static UNTAG: Input =
     Input(&[A_RESOURCE, &[required("TagKeys", &List(at_least(0), &TAG_KEY))]]);
-
-// The rest are Hearth's own.
-static LOG_POSITION: &[Member] = &[optional("from", &Integer(Bounds(0, i64::MAX)))];
-pub(crate) static MICROVM_LOG: Input = Input(&[A_MICROVM, LOG_POSITION]);
-pub(crate) static BUILD_LOG: Input = Input(&[AN_IMAGE, A_VERSION, LOG_POSITION]);
-pub(crate) static CHANGE_MICROVM: Input =
-    Input(&[A_MICROVM, &[required("change", &Enum(&["suspend", "resume", "terminate"]))]]);
-
-static BUILD_OPTIONS: Shape = Structure(&[
-    optional("dockerfile", &Text(Bounds(1, 1024), None)),
-    optional("target", &IDENTIFIER),
-    optional("arguments", &Map(Bounds(0, 1000), &IDENTIFIER, &Text(Bounds(0, 65_536), None))),
-    optional("noCache", &Boolean),
-]);
-/// A violation quotes its value, so secrets and passwords are left to the operations.
-pub(crate) static BUILD_IMAGE: Input =
-    Input(&[AN_IMAGE, BUILD_SPEC, &[optional("options", &BUILD_OPTIONS)]]);
-static REGISTRY: Pattern = Pattern::new("[a-zA-Z0-9.-]+(:[0-9]+)?");
-static A_REGISTRY: &[Member] = &[required("registry", &Text(Bounds(1, 256), Some(&REGISTRY)))];
-pub(crate) static LOGIN: Input = Input(&[A_REGISTRY]);
-pub(crate) static PUT_LOGIN: Input = Input(&[A_REGISTRY, &[required("username", &IDENTIFIER)]]);
-pub(crate) static LOAN: Input = Input(&[&[required("roleArn", &ROLE_ARN)]]);
-pub(crate) static NOTHING: Input = Input(&[]);

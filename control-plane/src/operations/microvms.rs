@@ -1,29 +1,20 @@
-//! MicroVMs: launching them, reading them back, and passing changes of state on to their host.
+//! MicroVMs: reading them back, and passing changes of state on to their host.
 
-use std::time::Duration;
-
-use hearth_protocol::api::ManagedConnector::{AllIngress, HttpIngress, NoIngress};
-use hearth_protocol::api::{
-    Empty, Hook, Microvm, MicrovmState, MicrovmSummary, Page, RunMicrovm, VersionStatus,
-};
-use hearth_protocol::host::{Change, Epoch, LaunchSpec, Order, Placement, Refusal, Role};
-use hearth_protocol::{Endpoint, ImageVersion, MicrovmId, Timestamp};
+use hearth_protocol::api::{Details, Empty, Microvm, MicrovmState, MicrovmSummary, Page};
+use hearth_protocol::host::{Change, Job, Order, Placement, Refusal};
+use hearth_protocol::{ImageVersion, MicrovmId};
 use serde::Deserialize;
-use tokio::sync::MutexGuard;
 
+use super::Plane;
 use super::paging::Paging;
-use super::{Plane, logs, network, or_earlier, refuse_if_set};
-use crate::error::{Result, invalid, not_found};
-use crate::store::{MicrovmFilter, MicrovmRecord, MicrovmSettings};
-use crate::{Caller, ControlPlane};
-
-/// How often a random endpoint is drawn before a launch gives up. Clashes are rare.
-const ENDPOINT_DRAWS: usize = 3;
-const DEFAULT_MAXIMUM_DURATION_SECONDS: u32 = 8 * 3600;
+use crate::Caller;
+use crate::error::{Error, Result, invalid, not_found};
+use crate::store::{MicrovmFilter, MicrovmRecord};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct OnMicrovm<T = ()> {
+    /// Its ID, or its name.
     microvm_identifier: String,
     #[serde(flatten)]
     pub(super) rest: T,
@@ -31,9 +22,19 @@ pub(crate) struct OnMicrovm<T = ()> {
 
 impl<T> OnMicrovm<T> {
     pub(super) async fn find(&self, plane: &Plane, caller: &Caller) -> Result<MicrovmRecord> {
-        let missing = || not_found(format!("MicroVM not found: {}", self.microvm_identifier));
-        let id = self.microvm_identifier.parse().map_err(|_| missing())?;
-        plane.store.microvm(caller.account, id).await?.ok_or_else(missing)
+        let found = match self.microvm_identifier.parse() {
+            Ok(id) => plane.store.microvm(caller.account, id).await?,
+            Err(_) => plane.store.microvm_named(caller.account, &self.microvm_identifier).await?,
+        };
+        found.ok_or_else(|| not_found(format!("MicroVM not found: {}", self.microvm_identifier)))
+    }
+
+    /// Returns when the host has done the job, with the microVM as it then is.
+    pub(super) async fn work(&self, plane: &Plane, caller: &Caller, job: Job) -> Result<Details> {
+        let placement = self.find(plane, caller).await?.placement;
+        submit(plane, placement, Order::Work { placement, job }).await?;
+        let record = plane.store.microvm(caller.account, placement.microvm).await?;
+        Ok(details(caller, record.ok_or_else(|| ended(placement.microvm))?))
     }
 }
 
@@ -42,6 +43,8 @@ impl<T> OnMicrovm<T> {
 pub(crate) struct ListMicrovms {
     image_identifier: Option<String>,
     image_version: Option<String>,
+    tag_key: Option<String>,
+    tag_value: Option<String>,
     #[serde(flatten)]
     paging: Paging,
 }
@@ -51,108 +54,13 @@ pub(crate) struct Wanted {
     change: Change,
 }
 
-impl ControlPlane {
-    pub(super) fn new_endpoint(&self) -> Endpoint {
-        Endpoint::random(self.config.endpoint_domain.as_deref(), self.config.endpoint_port)
-    }
-
-    async fn launch_turn(&self, client_token: &str) -> MutexGuard<'_, ()> {
-        let hash = blake3::hash(client_token.as_bytes());
-        self.launch_turns[usize::from(hash.as_bytes()[0])].lock().await
-    }
-}
-
-/// A repeat gets the first answer again, whatever has become of the microVM.
-pub(crate) async fn run(plane: Plane, caller: Caller, input: RunMicrovm) -> Result<Microvm> {
-    // Repeats take turns, so that none is told of a microVM that the host then refuses.
-    let _turn = match &caller.client_token {
-        Some(it) => Some(plane.launch_turn(&it.token).await),
-        None => None,
-    };
-    let earlier = plane.store.earlier_microvm(caller.account, caller.client_token.as_ref());
-    let record = or_earlier(launch(&plane, &caller, input).await, earlier).await?;
-    Ok(describe(
-        &caller,
-        MicrovmRecord { state: MicrovmState::Pending, reason: None, terminated_at: None, ..record },
-    ))
-}
-
-async fn launch(plane: &Plane, caller: &Caller, input: RunMicrovm) -> Result<MicrovmRecord> {
-    refuse_if_set("kmsKeyIdentifier", input.kms_key_identifier)?;
-    let ingress = network::ingress(input.ingress_network_connectors)?;
-    let image = caller.image_name(&input.image_identifier)?;
-    let inactive = || {
-        not_found(format!("No active version found for MicroVM image {}", caller.image_arn(&image)))
-    };
-    let pinned =
-        input.image_version.map(|version| version.parse()).transpose().map_err(|_| inactive())?;
-    let version = plane.store.version(caller.account, &image, pinned).await?;
-    let version =
-        version.filter(|version| version.status == VersionStatus::Active).ok_or_else(inactive)?;
-    if input.run_hook_payload.is_some()
-        && !version.spec.hooks.unwrap_or_default().is_enabled(Hook::Run)
-    {
-        return Err(invalid(
-            "The run hook must be enabled in the MicroVM image to pass the run hook payload",
-        ));
-    }
-    let connectors = [&input.egress_network_connectors, &version.spec.egress_network_connectors];
-    let (egress_connector, egress) = network::egress(plane, caller, &connectors).await?;
-
-    let (id, started_at) = (MicrovmId::random(), Timestamp::now());
-    let maximum_duration_seconds =
-        input.maximum_duration_in_seconds.unwrap_or(DEFAULT_MAXIMUM_DURATION_SECONDS);
-    let spec = LaunchSpec {
-        placement: Placement { microvm: id, epoch: Epoch::FIRST },
-        build: version.build,
-        idle_policy: input.idle_policy,
-        deadline: started_at + Duration::from_secs(maximum_duration_seconds.into()),
-        has_ingress: ingress.iter().any(|it| matches!(it, HttpIngress | AllIngress))
-            && !ingress.contains(&NoIngress),
-        egress,
-        role: input.execution_role_arn.clone().map(|arn| Role { account: caller.account, arn }),
-        log: logs::target(caller, input.logging, &image, version.version, id.to_string()),
-    };
-    let mut record = MicrovmRecord {
-        placement: spec.placement,
-        image: version.image,
-        version: version.version,
-        state: MicrovmState::Pending,
-        reason: None,
-        endpoint: plane.new_endpoint(),
-        settings: MicrovmSettings {
-            maximum_duration_seconds,
-            idle_policy: input.idle_policy,
-            execution_role_arn: input.execution_role_arn,
-            ingress,
-            egress_connector,
-            log: spec.log.clone(),
-        },
-        started_at,
-        terminated_at: None,
-    };
-    for _ in 0..ENDPOINT_DRAWS {
-        if plane
-            .store
-            .insert_microvm(caller.account, &record, version.build, caller.client_token.as_ref())
-            .await?
-        {
-            let order = Order::Launch { spec, run_hook_payload: input.run_hook_payload };
-            if let Err(refusal) = plane.host.submit(order).await {
-                plane.store.forget_microvm(id).await?;
-                return Err(refusal.into());
-            }
-            return Ok(record);
-        }
-        record.endpoint = plane.new_endpoint();
-    }
-    // The version has just been deleted, unless this is a repeat.
-    Err(inactive())
-}
-
 pub(crate) async fn get(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Microvm> {
+    get_details(plane, caller, input).await.map(as_on_aws)
+}
+
+pub(crate) async fn get_details(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Details> {
     plane.catch_up().await;
-    Ok(describe(&caller, input.find(&plane, &caller).await?))
+    Ok(details(&caller, input.find(&plane, &caller).await?))
 }
 
 pub(crate) async fn list(
@@ -160,6 +68,14 @@ pub(crate) async fn list(
     caller: Caller,
     input: ListMicrovms,
 ) -> Result<Page<MicrovmSummary>> {
+    Ok(list_details(plane, caller, input).await?.map(|it| as_on_aws(it).summary))
+}
+
+pub(crate) async fn list_details(
+    plane: Plane,
+    caller: Caller,
+    input: ListMicrovms,
+) -> Result<Page<Details>> {
     plane.catch_up().await;
     let filter = MicrovmFilter {
         image: input
@@ -168,12 +84,14 @@ pub(crate) async fn list(
             .transpose()?,
         // No version has the number zero, so text that is no version matches nothing.
         version: input.image_version.map(|version| version.parse().unwrap_or(ImageVersion(0))),
+        tag: input.tag_key.map(|key| (key, input.tag_value.unwrap_or_default())),
         after: input.paging.after(&plane.seal_key)?,
         limit: input.paging.limit(),
     };
     let records = plane.store.microvms(caller.account, filter).await?;
-    let items = records.into_iter().map(|record| describe(&caller, record).summary).collect();
-    Ok(input.paging.page(&plane.seal_key, items, |last| (last.started_at, last.microvm_id)))
+    let page =
+        input.paging.page(&plane.seal_key, records, |it| (it.started_at, it.placement.microvm));
+    Ok(page.map(|record| details(&caller, record)))
 }
 
 pub(crate) async fn suspend(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
@@ -207,23 +125,35 @@ async fn change<T>(
     wait: bool,
 ) -> Result<Empty> {
     let placement = input.find(&plane, &caller).await?.placement;
-    match plane.host.submit(Order::Change { placement, change, wait }).await {
-        // So that a caller who now polls for a state does not see it from the time before.
-        Ok(sequence) => plane.catch_up_to(sequence).await,
-        Err(Refusal::Ended) if change == Change::Terminate => {}
-        Err(Refusal::Ended) => {
-            let id = placement.microvm;
-            return Err(invalid(format!(
-                "The MicroVM {id} has been terminated and its state cannot be changed."
-            )));
-        }
-        Err(refusal) => return Err(refusal.into()),
-    }
-    Ok(Empty {})
+    submit(&plane, placement, Order::Change { placement, change, wait }).await.map(|()| Empty {})
 }
 
-fn describe(caller: &Caller, record: MicrovmRecord) -> Microvm {
-    Microvm {
+pub(super) async fn submit(plane: &Plane, placement: Placement, order: Order) -> Result<()> {
+    let is_to_end = matches!(order, Order::Change { change: Change::Terminate, .. });
+    match plane.host.submit(order).await {
+        // So that a caller who now polls for a state does not see it from the time before.
+        Ok(sequence) => plane.catch_up_to(sequence).await,
+        Err(Refusal::Ended) if is_to_end => {}
+        Err(Refusal::Ended) => return Err(ended(placement.microvm)),
+        Err(refusal) => return Err(refusal.into()),
+    }
+    Ok(())
+}
+
+pub(super) fn ended(id: MicrovmId) -> Error {
+    invalid(format!("The MicroVM {id} has been terminated and its state cannot be changed."))
+}
+
+pub(super) fn as_on_aws(Details { mut microvm, .. }: Details) -> Microvm {
+    if microvm.summary.state == MicrovmState::Stopped {
+        microvm.summary.state = MicrovmState::Suspended;
+    }
+    microvm
+}
+
+pub(super) fn details(caller: &Caller, record: MicrovmRecord) -> Details {
+    let MicrovmRecord { settings, lifetime, .. } = record;
+    let microvm = Microvm {
         summary: MicrovmSummary {
             microvm_id: record.placement.microvm,
             state: record.state,
@@ -232,17 +162,26 @@ fn describe(caller: &Caller, record: MicrovmRecord) -> Microvm {
             started_at: record.started_at,
         },
         endpoint: record.endpoint,
-        maximum_duration_in_seconds: record.settings.maximum_duration_seconds,
-        execution_role_arn: record.settings.execution_role_arn,
-        idle_policy: record.settings.idle_policy,
+        maximum_duration_in_seconds: lifetime.duration_seconds,
+        execution_role_arn: settings.execution_role_arn,
+        idle_policy: lifetime.idle_policy,
         terminated_at: record.terminated_at,
         state_reason: record.reason,
-        ingress_network_connectors: record
-            .settings
+        ingress_network_connectors: settings
             .ingress
             .iter()
             .map(|it| it.arn(&caller.region))
             .collect(),
-        egress_network_connectors: vec![record.settings.egress_connector],
+        egress_network_connectors: vec![settings.egress_connector],
+    };
+    Details {
+        microvm,
+        name: record.name,
+        tags: record.tags,
+        deadline: lifetime.deadline,
+        at_deadline: lifetime.at_deadline,
+        busy_cpu_percent: lifetime.busy_cpu_percent,
+        forked_from: settings.forked_from,
+        checkpoints: record.checkpoints,
     }
 }

@@ -2,7 +2,10 @@
 
 pub(crate) mod builds;
 pub(crate) mod connectors;
+pub(crate) mod copies;
 pub(crate) mod images;
+pub(crate) mod launches;
+pub(crate) mod lifetimes;
 pub(crate) mod loans;
 pub(crate) mod logins;
 pub(crate) mod logs;

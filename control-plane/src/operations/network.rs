@@ -1,7 +1,9 @@
 //! What the connectors that a launch or a build names come to.
 
 use hearth_protocol::Egress;
-use hearth_protocol::api::ManagedConnector::{self, HttpIngress, InternetEgress};
+use hearth_protocol::api::ManagedConnector::{
+    self, AllIngress, HttpIngress, InternetEgress, NoIngress,
+};
 use ipnet::Ipv4Net;
 
 use super::{Plane, connectors};
@@ -17,6 +19,10 @@ pub(super) fn ingress(asked: Option<Vec<String>>) -> Result<Vec<ManagedConnector
     };
     let asked = asked.iter().flatten().map(read).collect::<Result<Vec<_>>>()?;
     Ok(if asked.is_empty() { vec![HttpIngress] } else { asked })
+}
+
+pub(super) fn reaches_the_app(ingress: &[ManagedConnector]) -> bool {
+    ingress.iter().any(|it| matches!(it, HttpIngress | AllIngress)) && !ingress.contains(&NoIngress)
 }
 
 /// The first of `lists` that is not empty counts. Returns the connector's ARN and its policy.

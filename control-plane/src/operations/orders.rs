@@ -4,7 +4,7 @@ use hearth_protocol::Egress;
 use hearth_protocol::api::BuildOptions;
 use hearth_protocol::guest::Capabilities;
 use hearth_protocol::host::{Artifact, BuildOrder, BuildProgress, Event, Order};
-use hearth_protocol::{AccountId, Timestamp};
+use hearth_protocol::{AccountId, MicrovmId, Timestamp};
 
 use super::Plane;
 use super::spec::{self, Source};
@@ -23,12 +23,13 @@ pub(super) async fn place(
     let source = spec::source(&version.spec)?;
     let is_outside = match &source {
         Source::Zip { bucket, .. } => plane.config.bucket(caller.account, bucket).is_some(),
-        Source::InRegistry(_) => false,
+        Source::InRegistry(_) | Source::Microvm(_) => false,
     };
     let (plane, caller, version) = (plane.clone(), caller.clone(), version.clone());
     let submitted = tokio::spawn(async move {
         let (artifact, zip) = match source {
             Source::InRegistry(reference) => (Ok(Artifact::InRegistry(reference)), None),
+            Source::Microvm(id) => (find_microvm(&plane, caller.account, id).await, None),
             Source::Zip { bucket, key } => {
                 match find_zip(&plane, caller.account, &bucket, &key).await {
                     Ok(zip) => (Ok(Artifact::Zip(zip.blob.clone())), Some(zip)),
@@ -65,6 +66,19 @@ async fn find_zip(
     let zip = plane.store.object(ObjectName { account, bucket, key }).await;
     zip.map_err(|error| Error::from(error).message)?
         .ok_or_else(|| format!("{artifact} does not exist. Upload it to this server's S3 first."))
+}
+
+/// Likewise.
+async fn find_microvm(
+    plane: &Plane,
+    account: AccountId,
+    id: MicrovmId,
+) -> Result<Artifact, String> {
+    let found =
+        plane.store.microvm(account, id).await.map_err(|error| Error::from(error).message)?;
+    found
+        .map(|it| Artifact::Microvm(it.placement))
+        .ok_or_else(|| format!("MicroVM not found: {id}"))
 }
 
 /// Likewise.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use hearth_protocol::api::{
-    Architecture, BuildSpec, DEFAULT_MEMORY_MIB, Hook, Hooks, MEMORY_SIZES_MIB, REGISTRY_SCHEME,
-    Resources, base_image_arn,
+    Architecture, BuildSpec, DEFAULT_MEMORY_MIB, Hook, Hooks, MEMORY_SIZES_MIB, MICROVM_SCHEME,
+    REGISTRY_SCHEME, Resources, base_image_arn,
 };
-use hearth_protocol::{ImageName, ImageVersion, Secret};
+use hearth_protocol::{ImageName, ImageVersion, MicrovmId, Secret};
 use strum::VariantArray;
 
 use super::refuse_if_set;
@@ -68,12 +68,19 @@ pub(super) fn asks_for_arm(spec: &BuildSpec) -> bool {
 pub(super) enum Source {
     Zip { bucket: String, key: String },
     InRegistry(String),
+    Microvm(MicrovmId),
 }
 
 pub(super) fn source(spec: &BuildSpec) -> Result<Source> {
     let uri = &spec.code_artifact.uri;
     if let Some(reference) = uri.strip_prefix(REGISTRY_SCHEME) {
         return Ok(Source::InRegistry(reference.into()));
+    }
+    if let Some(id) = uri.strip_prefix(MICROVM_SCHEME) {
+        return id
+            .parse()
+            .map(Source::Microvm)
+            .map_err(|error| invalid(format!("codeArtifact.uri: {error}")));
     }
     let parts = uri.strip_prefix("s3://").and_then(|rest| rest.split_once('/'));
     parts.map(|(bucket, key)| Source::Zip { bucket: bucket.into(), key: key.into() }).ok_or_else(

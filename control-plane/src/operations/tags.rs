@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::store::Tagged;
 
 /// As on AWS.
-const MOST_TAGS: usize = 50;
+pub(super) const MOST_TAGS: usize = 50;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]

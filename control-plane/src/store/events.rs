@@ -27,6 +27,15 @@ impl Store {
                 Event::Microvm { placement, state, reason, at } => {
                     set_microvm(database, placement, state, reason, at).await?;
                 }
+                Event::Amended { placement, lifetime, checkpoints } => {
+                    query("UPDATE microvms SET lifetime = $3, checkpoints = $4 WHERE id = $1 AND epoch = $2")
+                        .bind(placement.microvm.to_string())
+                        .bind(i64::from(placement.epoch.0))
+                        .bind(serde_json::to_string(&lifetime)?)
+                        .bind(serde_json::to_string(&checkpoints)?)
+                        .execute(database)
+                        .await?;
+                }
                 Event::Build { build, progress, at } => {
                     set_build(database, build, progress, at).await?
                 }

@@ -1,34 +1,41 @@
 //! MicroVMs. After the insert, only the host's events change one.
 
 use anyhow::Result;
-use hearth_protocol::api::{IdlePolicy, ManagedConnector, MicrovmState};
+use hearth_protocol::api::{Checkpoint, Lifetime, ManagedConnector, MicrovmState, Tags};
 use hearth_protocol::host::{Epoch, LogTarget, Placement};
 use hearth_protocol::{
     AccountId, BuildId, Endpoint, ImageName, ImageVersion, MicrovmId, Timestamp,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sqlx::query;
 
 use super::row::Columns;
 use super::{ClientToken, Earlier, Store};
 
+#[derive(Clone)]
 pub(crate) struct MicrovmRecord {
     pub(crate) placement: Placement,
+    pub(crate) build: BuildId,
     pub(crate) image: ImageName,
     pub(crate) version: ImageVersion,
     pub(crate) state: MicrovmState,
     pub(crate) reason: Option<String>,
     pub(crate) endpoint: Endpoint,
+    pub(crate) name: Option<String>,
+    pub(crate) tags: Tags,
     pub(crate) settings: MicrovmSettings,
+    pub(crate) lifetime: Lifetime,
+    pub(crate) checkpoints: Vec<Checkpoint>,
     pub(crate) started_at: Timestamp,
     pub(crate) terminated_at: Option<Timestamp>,
 }
 
-/// What was asked for at launch and is only ever read back. The payload is never stored.
-#[derive(Serialize, Deserialize)]
+/// What was asked for at launch and is only ever read back. The payload and the environment are
+/// never stored here.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct MicrovmSettings {
-    pub(crate) maximum_duration_seconds: u32,
-    pub(crate) idle_policy: Option<IdlePolicy>,
+    pub(crate) forked_from: Option<MicrovmId>,
     pub(crate) execution_role_arn: Option<String>,
     pub(crate) ingress: Vec<ManagedConnector>,
     pub(crate) egress_connector: String,
@@ -38,6 +45,7 @@ pub(crate) struct MicrovmSettings {
 pub(crate) struct MicrovmFilter {
     pub(crate) image: Option<ImageName>,
     pub(crate) version: Option<ImageVersion>,
+    pub(crate) tag: Option<(String, String)>,
     /// Only those that come after this one, newest first.
     pub(crate) after: Option<(Timestamp, MicrovmId)>,
     pub(crate) limit: usize,
@@ -47,12 +55,17 @@ impl MicrovmRecord {
     fn read(row: Columns) -> Result<Self> {
         Ok(Self {
             placement: Placement { microvm: row.text("id")?, epoch: Epoch(row.number("epoch")?) },
+            build: row.text("build")?,
             image: row.text("image")?,
             version: ImageVersion(row.number("version")?),
             state: row.text("state")?,
             reason: row.optional_text("reason")?,
             endpoint: row.text("endpoint")?,
+            name: row.optional_text("name")?,
+            tags: row.json("tags")?,
             settings: row.json("settings")?,
+            lifetime: row.json("lifetime")?,
+            checkpoints: row.json("checkpoints")?,
             started_at: row.time("started_at")?,
             terminated_at: row.optional_number("terminated_at")?.map(Timestamp::from_millis),
         })
@@ -60,19 +73,22 @@ impl MicrovmRecord {
 }
 
 impl Store {
-    /// Returns `false` if the client token or the endpoint is taken, or the build's version is gone.
+    /// Returns `false` if the client token, the endpoint or the name is taken, or if the build's
+    /// snapshot may be gone: that stays only for its version, and for the microVMs that live on it.
     pub(crate) async fn insert_microvm(
         &self,
         account: AccountId,
         microvm: &MicrovmRecord,
-        build: BuildId,
         token: Option<&ClientToken>,
     ) -> Result<bool> {
         let (token, request_hash) = ClientToken::columns(token);
         let inserted = query(
             "INSERT INTO microvms
-                (id, account, image, version, epoch, state, endpoint, settings, started_at, client_token, request_hash, build)
-             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, build FROM versions WHERE build = $12
+                (id, account, image, version, epoch, state, endpoint, settings, started_at, client_token, request_hash, build,
+                 name, tags, lifetime, checkpoints)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, '[]'
+             WHERE EXISTS (SELECT 1 FROM versions WHERE build = $12)
+                OR EXISTS (SELECT 1 FROM microvms WHERE build = $12 AND terminated_at IS NULL)
              ON CONFLICT DO NOTHING",
         )
         .bind(microvm.placement.microvm.to_string())
@@ -84,7 +100,12 @@ impl Store {
         .bind(microvm.endpoint.to_string())
         .bind(serde_json::to_string(&microvm.settings)?)
         .bind(microvm.started_at.millis())
-.bind(token).bind(request_hash).bind(build.to_string())
+        .bind(token)
+        .bind(request_hash)
+        .bind(microvm.build.to_string())
+        .bind(&microvm.name)
+        .bind(serde_json::to_string(&microvm.tags)?)
+        .bind(serde_json::to_string(&microvm.lifetime)?)
         .execute(&self.writer);
         Ok(inserted.await?.rows_affected() == 1)
     }
@@ -123,15 +144,31 @@ impl Store {
         row.await?.map(Columns).map(MicrovmRecord::read).transpose()
     }
 
+    /// The one that has the name, or else the last that had it.
+    pub(crate) async fn microvm_named(
+        &self,
+        account: AccountId,
+        name: &str,
+    ) -> Result<Option<MicrovmRecord>> {
+        let select = query(
+            "SELECT * FROM microvms WHERE account = $1 AND name = $2 ORDER BY started_at DESC LIMIT 1",
+        );
+        let row = select.bind(account.to_string()).bind(name).fetch_optional(&self.reader);
+        row.await?.map(Columns).map(MicrovmRecord::read).transpose()
+    }
+
     pub(crate) async fn microvms(
         &self,
         account: AccountId,
         filter: MicrovmFilter,
     ) -> Result<Vec<MicrovmRecord>> {
+        // No tag has a quotation mark in it, so this is in the JSON of those that have the tag alone.
+        let tag = filter.tag.map(|(key, value)| format!("{}:{}", json!(key), json!(value)));
         let rows = query(
             "SELECT * FROM microvms
              WHERE account = $1 AND (started_at, id) < ($2, $3)
                 AND ($4 IS NULL OR image = $4) AND ($5 IS NULL OR version = $5)
+                AND ($7 IS NULL OR REPLACE(tags, $7, '') <> tags)
              ORDER BY started_at DESC, id DESC LIMIT $6",
         )
         .bind(account.to_string())
@@ -140,6 +177,7 @@ impl Store {
         .bind(filter.image.map(|image| image.to_string()))
         .bind(filter.version.map(|version| i64::from(version.0)))
         .bind(i64::try_from(filter.limit)?)
+        .bind(tag)
         .fetch_all(&self.reader);
         rows.await?.into_iter().map(Columns).map(MicrovmRecord::read).collect()
     }

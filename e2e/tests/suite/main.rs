@@ -4,6 +4,7 @@
 //! run on Firecracker only with `--full`.
 
 mod api;
+mod beyond;
 mod builds;
 mod clients;
 mod clones;

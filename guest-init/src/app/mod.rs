@@ -7,14 +7,18 @@ mod processes;
 mod settle;
 mod shell;
 mod spawn;
+pub(crate) mod terminal;
 
 use std::cell::{Cell, RefCell};
+use std::fs;
 use std::io::{self, PipeReader};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use hearth_protocol::guest::{ExitCode, Output, Process, ReadOutput, Role};
-use rustix::process::{Pid, WaitOptions};
+use anyhow::{Context, Result, ensure};
+use hearth_protocol::guest::{ExitCode, Output, Process, ReadOutput, Role, User};
+use hearth_protocol::inside::FaultCode;
+use rustix::process::{Pid, WaitOptions, WaitStatus};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
@@ -23,16 +27,17 @@ use tokio::sync::{Notify, SetOnce};
 pub(crate) use self::censor::Censor;
 pub(crate) use self::freezer::Freezer;
 use self::output::Backlog;
+pub(crate) use self::processes::cpu_ticks;
 pub(crate) use self::settle::settle;
 pub(crate) use self::shell::Shells;
-use self::spawn::Attached;
+pub(crate) use self::spawn::Attached;
 
 /// How long new output waits for more, which also keeps it behind the answer that caused it.
 const OUTPUT_LINGER: Duration = Duration::from_millis(50);
 
 pub(crate) struct App {
     main: Pid,
-    process: Process,
+    pub(crate) process: Process,
     role: Role,
     output: PipeReader,
     censor: RefCell<Censor>,
@@ -40,6 +45,8 @@ pub(crate) struct App {
     /// Told of all new output, and of each child that is reaped.
     stirred: Notify,
     main_code: Cell<Option<ExitCode>>,
+    /// While it is set, the other processes may outlive `main`.
+    is_halting: Cell<bool>,
     /// Set when every process is gone and all output has been read.
     exit: SetOnce<ExitCode>,
 }
@@ -52,8 +59,13 @@ impl App {
         freezer: &Freezer,
     ) -> Result<Self> {
         let (output, writer) = io::pipe()?;
+        let pipes = Attached::Pipes {
+            input: None,
+            output: writer.try_clone()?.into(),
+            error: writer.into(),
+        };
         Ok(Self {
-            main: spawn::spawn(process.clone(), role, Attached::Output(writer.into()), freezer)?,
+            main: spawn::spawn(process.clone(), role, pipes, freezer)?,
             process,
             role,
             output,
@@ -61,20 +73,72 @@ impl App {
             backlog: RefCell::default(),
             stirred: Notify::new(),
             main_code: Cell::default(),
+            is_halting: Cell::new(false),
             exit: SetOnce::new(),
         })
     }
 
+    /// Starts another process, with the app's confinement.
+    pub(crate) fn spawn_beside(
+        &self,
+        process: Process,
+        attached: Attached,
+        freezer: &Freezer,
+    ) -> Result<Pid> {
+        ensure!(
+            self.main_code.get().is_none(),
+            FaultCode::NotRunning.because("The app has ended.")
+        );
+        spawn::spawn(process, self.role, attached, freezer)
+    }
+
+    /// The one that `user[:group]` names, or else the app's own.
+    pub(crate) fn user(&self, named: Option<&str>) -> Result<User> {
+        let Some(named) = named else { return Ok(self.process.user.clone()) };
+        let [passwd, group] =
+            ["/etc/passwd", "/etc/group"].map(|it| fs::read(it).unwrap_or_default());
+        let user = User::resolve(
+            named,
+            &String::from_utf8_lossy(&passwd),
+            &String::from_utf8_lossy(&group),
+        );
+        Ok(user.map_err(|unknown| FaultCode::BadRequest.because(unknown.to_string()))?)
+    }
+
+    /// Makes a path absolute, from the app's working folder.
+    pub(crate) fn locate(&self, path: &str) -> Result<PathBuf> {
+        ensure!(!path.is_empty(), FaultCode::BadRequest.because("The path is empty."));
+        Ok(Path::new(&self.process.workdir).join(path).components().collect())
+    }
+
     /// Reads the output and reaps children until the app has ended. It can be dropped at any
     /// point, and taken up again on another runtime.
-    pub(crate) async fn tend(&self) -> Result<()> {
-        tokio::try_join!(self.keep_output(), self.reap())?;
+    pub(crate) async fn tend(&self, reaped: impl Fn(Pid, WaitStatus)) -> Result<()> {
+        if self.has_ended() {
+            return Ok(());
+        }
+        tokio::try_join!(self.keep_output(), self.reap(reaped))?;
         let _ = self.exit.set(self.main_code.get().context("the main process has vanished")?);
         Ok(())
     }
 
     pub(crate) async fn wait(&self) -> ExitCode {
         *self.exit.wait().await
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.exit.initialized()
+    }
+
+    /// Returns when every process has ended.
+    pub(crate) async fn halt(&self, grace: Duration) {
+        self.is_halting.set(true);
+        processes::signal_all(libc::SIGTERM);
+        processes::signal_all(libc::SIGCONT);
+        let _ = tokio::time::timeout(grace, self.wait()).await;
+        self.is_halting.set(false);
+        processes::signal_all(libc::SIGKILL);
+        self.wait().await;
     }
 
     pub(crate) fn tail(&self) -> String {
@@ -110,18 +174,19 @@ impl App {
     }
 
     /// Reaps children, orphans included, until none is left. The end of `main` ends the others.
-    async fn reap(&self) -> io::Result<()> {
+    async fn reap(&self, reaped: impl Fn(Pid, WaitStatus)) -> io::Result<()> {
         let mut children = signal(SignalKind::child())?;
         while let Ok(ended) = rustix::process::wait(WaitOptions::NOHANG) {
             match ended {
                 Some((pid, status)) if pid == self.main && self.main_code.get().is_none() => {
-                    self.main_code.set(
-                        status.exit_status().or(status.terminating_signal().map(|it| 128 + it)),
-                    );
+                    self.main_code.set(Some(exit_code(status)));
                 }
-                Some(_) => self.stirred.notify_waiters(),
+                Some((pid, status)) => {
+                    reaped(pid, status);
+                    self.stirred.notify_waiters();
+                }
                 None => {
-                    if self.main_code.get().is_some() {
+                    if self.main_code.get().is_some() && !self.is_halting.get() {
                         processes::signal_all(libc::SIGKILL);
                     }
                     children.recv().await;
@@ -130,4 +195,8 @@ impl App {
         }
         Ok(())
     }
+}
+
+pub(crate) fn exit_code(status: WaitStatus) -> ExitCode {
+    status.terminating_signal().map(|it| 128 + it).or(status.exit_status()).unwrap_or_default()
 }

@@ -13,6 +13,8 @@ pub(super) struct Status {
     pub(super) pid: Pid,
     pub(super) state: State,
     pub(super) cpu_ticks: u64,
+    /// Those of the descendants that it has reaped.
+    reaped_ticks: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +31,12 @@ pub(super) fn list() -> io::Result<Vec<Status>> {
     let stats = pids.filter(|&pid: &u32| pid != 1).map(|pid| fs::read(format!("/proc/{pid}/stat")));
     // A process that cannot be read has just ended.
     Ok(stats.filter_map(|stat| parse(&String::from_utf8_lossy(&stat.ok()?))).collect())
+}
+
+/// The CPU time of all that guest-init has started, dead or alive.
+pub(crate) fn cpu_ticks() -> io::Result<u64> {
+    let dead = parse(&fs::read_to_string("/proc/1/stat")?).map_or(0, |own| own.reaped_ticks);
+    Ok(dead + list()?.iter().map(|it| it.cpu_ticks + it.reaped_ticks).sum::<u64>())
 }
 
 pub(super) fn signal_all(signal: libc::c_int) {
@@ -48,8 +56,8 @@ fn parse(stat: &str) -> Option<Status> {
         "Z" | "X" => State::Dead,
         _ => State::Asleep,
     };
-    let cpu_ticks = number(11)? + number(12)?;
-    (number(6)? & KERNEL_THREAD == 0).then_some(Status { pid, state, cpu_ticks })
+    let (cpu_ticks, reaped_ticks) = (number(11)? + number(12)?, number(13)? + number(14)?);
+    (number(6)? & KERNEL_THREAD == 0).then_some(Status { pid, state, cpu_ticks, reaped_ticks })
 }
 
 #[cfg(test)]
@@ -61,9 +69,9 @@ mod tests {
     proptest! {
         #[test]
         fn no_name_confuses_the_parser(name in "[ ()RT0-9\n]{0,15}") {
-            let stat = format!("42 ({name}) T 1 42 42 0 -1 4194560 10 0 0 0 7 5 0 0 20 0 1");
+            let stat = format!("42 ({name}) T 1 42 42 0 -1 4194560 10 0 0 0 7 5 3 1 20 0 1");
             let pid = Pid::from_raw(42).unwrap();
-            prop_assert_eq!(parse(&stat), Some(Status { pid, state: State::Stopped, cpu_ticks: 12 }));
+            prop_assert_eq!(parse(&stat), Some(Status { pid, state: State::Stopped, cpu_ticks: 12, reaped_ticks: 4 }));
         }
     }
 }

@@ -8,7 +8,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use hearth_protocol::guest::{Capabilities, Process, Role, User};
+use hearth_protocol::inside::FaultCode;
 use rustix::fs::{Gid, Mode, Uid};
+use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
@@ -18,9 +20,8 @@ use super::Freezer;
 const CAPABILITIES: CapabilitySet = CapabilitySet::from_bits_retain(0xa804_25fb);
 const OPEN_FILES: Rlimit = Rlimit { current: Some(65_536), maximum: Some(65_536) };
 
-pub(super) enum Attached {
-    /// For standard output and error. There is no input.
-    Output(OwnedFd),
+pub(crate) enum Attached {
+    Pipes { input: Option<OwnedFd>, output: OwnedFd, error: OwnedFd },
     Terminal(OwnedFd),
 }
 
@@ -32,25 +33,36 @@ pub(super) fn spawn(
 ) -> Result<Pid> {
     let Process { argv, env, workdir, user } = process;
     let (program, arguments) = argv.split_first().context("the command is empty")?;
-    let (input, output, has_terminal) = match attached {
-        Attached::Output(pipe) => (Stdio::null(), pipe, false),
-        Attached::Terminal(terminal) => (terminal.try_clone()?.into(), terminal, true),
+    let (input, output, error, has_terminal) = match attached {
+        Attached::Pipes { input, output, error } => (input, output, error, false),
+        Attached::Terminal(it) => (Some(it.try_clone()?), it.try_clone()?, it, true),
     };
-    // So that the process can open `/dev/stdout` by name.
-    rustix::fs::fchown(&output, Some(Uid::from_raw(user.uid)), None)?;
+    // So that the process can open `/dev/stdout` and its like by name.
+    for stream in input.iter().chain([&output, &error]) {
+        rustix::fs::fchown(stream, Some(Uid::from_raw(user.uid)), None)?;
+    }
     rustix::process::setrlimit(Resource::Nofile, OPEN_FILES)?;
-    std::env::set_current_dir(&workdir).with_context(|| format!("cannot enter {workdir:?}"))?;
+    // Or a missing folder would pass for a missing program.
+    rustix::fs::stat(format!("{workdir}/."))
+        .with_context(|| format!("cannot enter {workdir:?}"))?;
 
     let mut command = Command::new(program);
-    command.args(arguments).env_clear().env("HOME", &user.home).envs(env);
-    command.stdin(input).stdout(output.try_clone()?).stderr(output);
+    command.args(arguments).current_dir(workdir).env_clear().env("HOME", &user.home).envs(env);
+    command.stdin(input.map_or_else(Stdio::null, Stdio::from)).stdout(output).stderr(error);
     let groups = user.groups.iter().copied().map(Gid::from_raw).collect();
     let confinement =
         Confinement { cgroup: freezer.membership()?, has_terminal, role, user, groups };
     // SAFETY: `apply` makes system calls only. It takes no lock and allocates nothing.
     unsafe { command.pre_exec(move || confinement.apply()) };
 
-    let child = command.spawn().with_context(|| format!("cannot run {program:?}"))?;
+    let child = command.spawn().map_err(|error| {
+        let code = match Errno::from_io_error(&error) {
+            Some(Errno::NOENT | Errno::NOTDIR) => FaultCode::CommandNotFound,
+            Some(Errno::ACCESS | Errno::NOEXEC) => FaultCode::NotExecutable,
+            _ => error.kind().into(),
+        };
+        code.because(format!("cannot run {program:?}: {error}"))
+    })?;
     Ok(Pid::from_child(&child))
 }
 

@@ -1,5 +1,6 @@
 //! Dials the host and serves its streams; after each freeze and each snapshot, dials again.
 
+mod calls;
 mod link;
 mod streams;
 

@@ -5,19 +5,18 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bytes::Bytes;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use hearth_protocol::guest::{
-    CHANGES_PREFIX, Call, Freeze, Furnish, GUEST_ADDRESS, MAX_FRAME, MAX_MESSAGE, PORT_PREFIX,
-    ReadOutput, Resize, SHELL_PREFIX, Settle, Shield, Start, Stream, Tail, Thaw, Wait,
+    CHANGES_PREFIX, GUEST_ADDRESS, MAX_FRAME, PORT_PREFIX, SHELL_PREFIX, Stream,
 };
 use http::{Request, Response, StatusCode};
-use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio_util::io::SyncIoBridge;
 
+use super::calls;
 use crate::guest::Guest;
 
 /// Where an app may be listening, likeliest first.
@@ -44,39 +43,16 @@ pub(super) async fn serve(
         return Ok(());
     }
     if let Some(name) = path.strip_prefix(SHELL_PREFIX) {
-        let shell = guest.shells.open(name, guest.app()?, &guest.freezer);
+        let app = guest.running_app()?;
+        let shell = guest.shells.open(name, &app, &guest.freezer);
         let stream = Stream::accepted(accept(shell.is_ok())?, body);
-        return shell?.relay(stream, guest.app()?).await;
+        return shell?.relay(stream, &app).await;
     }
     let stream = Stream::accepted(accept(true)?, body);
     if let Some(mount) = path.strip_prefix(CHANGES_PREFIX) {
         return export_changes(&guest, mount.to_owned(), stream).await;
     }
-    match path {
-        Shield::PATH => answer(stream, async |call: Shield| guest.shield(&call)).await,
-        Furnish::PATH => answer(stream, async |call: Furnish| guest.furnish(call)).await,
-        Start::PATH => answer(stream, async |call: Start| guest.start(call)).await,
-        Settle::PATH => answer(stream, async |Settle| guest.settle().await).await,
-        Wait::PATH => answer(stream, async |Wait| Ok(guest.app()?.wait().await)).await,
-        Tail::PATH => answer(stream, async |Tail| Ok(guest.app()?.tail())).await,
-        ReadOutput::PATH => {
-            answer(stream, async |call: ReadOutput| Ok(guest.app()?.read_output(call).await)).await
-        }
-        Resize::PATH => answer(stream, async |call: Resize| guest.shells.resize(call)).await,
-        Freeze::PATH => answer(stream, async |call: Freeze| guest.freeze(call).await).await,
-        Thaw::PATH => answer(stream, async |call: Thaw| guest.thaw(call)).await,
-        _ => bail!("{path} is unknown"),
-    }
-}
-
-async fn answer<C: Call>(
-    mut stream: Stream,
-    handle: impl AsyncFnOnce(C) -> Result<C::Reply>,
-) -> Result<()> {
-    let mut call = Vec::new();
-    (&mut stream).take(MAX_MESSAGE).read_to_end(&mut call).await?;
-    let reply = handle(serde_json::from_slice(&call)?).await.map_err(|error| format!("{error:#}"));
-    Ok(stream.finish(serde_json::to_vec(&reply)?)?)
+    calls::serve(&guest, path, stream).await
 }
 
 async fn connect(guest: &Guest, port: u16) -> io::Result<TcpStream> {

@@ -16,6 +16,7 @@ use hearth_protocol::guest::{ExitCode, Furnish, Process};
 use strum::VariantArray;
 
 use self::stages::Stages;
+pub use self::state::MAX_LAYERS;
 use self::state::State;
 use crate::context::Context;
 use crate::{

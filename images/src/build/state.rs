@@ -12,7 +12,7 @@ use crate::tree::{Attributes, Tree};
 use crate::{Config, Layer, paths};
 
 /// Docker's limit too.
-const MAX_LAYERS: usize = 127;
+pub const MAX_LAYERS: usize = 127;
 /// Far above any real `/etc/passwd`.
 const MAX_ACCOUNTS_MIB: u64 = 16;
 

@@ -10,6 +10,9 @@ use crate::{Secret, SecretBytes};
 /// A `codeArtifact.uri` that begins with this names a ready-made image in a registry.
 pub const REGISTRY_SCHEME: &str = "docker://";
 
+/// One that begins with this names a microVM, whose files as they are now become the image.
+pub const MICROVM_SCHEME: &str = "microvm://";
+
 /// Makes an image, or its next version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildImage {

@@ -42,6 +42,8 @@ pub enum MicrovmState {
     Running,
     Suspending,
     Suspended,
+    /// Hearth's own: only its disk is kept. AWS's operations call it `Suspended`.
+    Stopped,
     Terminating,
     Terminated,
 }

@@ -7,16 +7,20 @@ mod building;
 mod error;
 mod hooks;
 mod image;
+mod lifetime;
 mod logs;
 mod microvm;
+mod own;
 
 pub use arn::*;
 pub use building::*;
 pub use error::{ApiError, ERROR_TYPE_HEADER, ErrorKind};
 pub use hooks::{Hook, HookSettings, HookState, Hooks, ImageHooks, MicrovmHooks};
 pub use image::*;
+pub use lifetime::*;
 pub use logs::*;
 pub use microvm::*;
+pub use own::*;
 use serde::{Deserialize, Serialize};
 
 /// The path prefix of AWS's operations.

@@ -1,12 +1,14 @@
 //! What the host can ask of guest-init.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::work::*;
 use super::{Furnish, Shield, User};
+use crate::inside::{Command, Commands, FileInfo, Move, Usage};
 
 pub trait Call: Serialize + DeserializeOwned {
     const PATH: &'static str;
@@ -33,6 +35,21 @@ calls! {
     "/resize": Resize -> (),
     "/freeze": Freeze -> (),
     "/thaw": Thaw -> (),
+    "/halt": Halt -> (),
+    "/measure": Measure -> Usage,
+    "/commands/start": StartCommand -> Command,
+    "/commands/list": ListCommands -> Commands,
+    "/commands/follow": Follow -> Command,
+    "/commands/input": WriteInput -> (),
+    "/commands/signal": SignalCommand -> (),
+    "/commands/resize": ResizeCommand -> (),
+    "/files/stat": Stat -> FileInfo,
+    "/files/download": Download -> Option<u64>,
+    "/files/upload": Upload -> FileInfo,
+    "/files/directory": MakeDirectory -> FileInfo,
+    "/files/move": Move -> (),
+    "/files/remove": Remove -> (),
+    "/files/watch": Watch -> (),
 }
 
 /// Starts the guest's main process. When that ends, so do all the others.
@@ -120,7 +137,19 @@ pub struct Thaw {
     pub entropy: [u8; 32],
     /// `None` keeps the one that the guest has.
     pub identity: Option<Identity>,
+    /// For a guest that is only loaded to have its files read.
+    pub keep_frozen: bool,
 }
+
+/// Asks every process but guest-init to end, and kills those that have not in `grace`. The guest
+/// then holds nothing but its files, and takes a new [`Start`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Halt {
+    pub grace: Duration,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Measure;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {

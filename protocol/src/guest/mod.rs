@@ -8,7 +8,7 @@
 //!
 //! | Path | The stream carries |
 //! |---|---|
-//! | [`Call::PATH`] | the call as JSON, then its `Result<Reply, String>` as JSON |
+//! | [`Call::PATH`] | the call, and back its `Result<Reply, Fault>`, each as a line of JSON. Some go on with more |
 //! | [`PORT_PREFIX`] and a number | a TCP connection to that port on the guest's loopback |
 //! | [`SHELL_PREFIX`] and a name | the terminal of a new root shell |
 //! | [`CHANGES_PREFIX`] | a tar archive of what was written over the image, in overlayfs's form |
@@ -19,12 +19,14 @@ mod calls;
 mod mounts;
 mod stream;
 mod user;
+mod work;
 
 pub use boot::*;
 pub use calls::*;
 pub use mounts::*;
-pub use stream::Stream;
+pub use stream::{Stream, json_line};
 pub use user::{UnknownUser, User};
+pub use work::*;
 
 pub const PORT_PREFIX: &str = "/ports/";
 pub const SHELL_PREFIX: &str = "/shells/";
@@ -41,5 +43,5 @@ pub const PARK: u8 = 0;
 pub const STREAM_WINDOW: u32 = 512 << 10;
 pub const CONNECTION_WINDOW: u32 = 1 << 30;
 pub const MAX_FRAME: u32 = 64 << 10;
-/// The most JSON that either side reads for one call.
+/// The longest line that either side reads.
 pub const MAX_MESSAGE: u64 = 4 << 20;

@@ -7,9 +7,17 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use h2::client::ResponseFuture;
 use h2::{Reason, RecvStream, SendStream};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use serde::Serialize;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-use super::MAX_FRAME;
+use super::{MAX_FRAME, MAX_MESSAGE};
+
+/// One message of a stream.
+pub fn json_line(message: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(message).expect("a message is plain data");
+    line.push(b'\n');
+    line
+}
 
 /// Dropping it before both directions have ended resets the stream.
 pub struct Stream {
@@ -51,6 +59,23 @@ impl Stream {
         self.send.send_data(last.into(), true).map_err(io::Error::other)
     }
 
+    /// The next line with its end, or `None` if the other side has finished.
+    pub async fn next_line(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let mut line = Vec::new();
+        AsyncReadExt::take(self, MAX_MESSAGE).read_until(b'\n', &mut line).await?;
+        match line.last() {
+            None => Ok(None),
+            Some(b'\n') => Ok(Some(line)),
+            Some(_) => Err(io::Error::other("a message is cut short, or longer than 4 MiB")),
+        }
+    }
+
+    /// The next bytes as they arrived, without a copy. They are empty at the end.
+    pub async fn next_bytes(&mut self) -> io::Result<Bytes> {
+        self.fill_buf().await?;
+        Ok(std::mem::take(&mut self.unread))
+    }
+
     fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&mut RecvStream>> {
         if let Incoming::Awaited(response) = &mut self.incoming {
             let response = ready!(Pin::new(response).poll(cx)).map_err(io::Error::other);
@@ -89,14 +114,26 @@ impl AsyncRead for Stream {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        while self.unread.is_empty() {
-            let Some(data) = ready!(self.poll_data(cx))? else { break };
-            self.unread = data;
-        }
-        let length = self.unread.len().min(buf.remaining());
-        buf.put_slice(&self.unread[..length]);
+        let unread = ready!(self.as_mut().poll_fill_buf(cx))?;
+        let length = unread.len().min(buf.remaining());
+        buf.put_slice(&unread[..length]);
         self.unread.advance(length);
         Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncBufRead for Stream {
+    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let stream = self.get_mut();
+        while stream.unread.is_empty() {
+            let Some(data) = ready!(stream.poll_data(cx))? else { break };
+            stream.unread = data;
+        }
+        Poll::Ready(Ok(&stream.unread))
+    }
+
+    fn consume(mut self: Pin<&mut Self>, length: usize) {
+        self.unread.advance(length);
     }
 }
 

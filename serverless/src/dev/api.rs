@@ -8,7 +8,8 @@ use http::header::{CONTENT_LENGTH, ORIGIN};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::confine::{Members, complete_launch, denied};
@@ -87,14 +88,16 @@ impl Session {
     ) -> Result<Response<Body>> {
         let (mut head, body) = Response::from(response).into_parts();
         let mut body = body.collect().await?.to_bytes();
-        if let Ok(mut microvm) = serde_json::from_slice::<Microvm>(&body) {
+        if let Ok(mut answer) = serde_json::from_slice::<Value>(&body)
+            && let Some(id) = answer["microvmId"].as_str().and_then(|id| id.parse().ok())
+        {
             if is_launch {
-                self.adopt(&microvm)?;
+                self.adopt(&Microvm::deserialize(&answer)?)?;
             }
-            if let Some(launched) = self.microvms.lock().get(&microvm.summary.microvm_id) {
-                microvm.endpoint = launched.endpoint.clone();
+            if let Some(launched) = self.microvms.lock().get(&id) {
+                answer["endpoint"] = json!(launched.endpoint);
             }
-            body = serde_json::to_vec(&microvm)?.into();
+            body = serde_json::to_vec(&answer)?.into();
             head.headers.remove(CONTENT_LENGTH);
         }
         Ok(Response::from_parts(head, loopback::whole(body)))

@@ -116,11 +116,8 @@ impl Builder {
             started
         });
         let version = version.await??;
-        let mut log = client.build_log(&sandbox.image, version);
-        while (changed.is_none() || self.options.verbose)
-            && let Some(lines) = log.next(true).await?
-        {
-            lines.iter().for_each(|line| say(&line.text));
+        if changed.is_none() || self.options.verbose {
+            client.build_log(&sandbox.image, version).follow(say).await?;
         }
         if let Err(error) = sandbox.finish_build(client, version, Some(&record)).await {
             if_present(client.delete_image(&sandbox.image, Some(version)).await)?;

@@ -56,7 +56,10 @@ impl Session {
                 ));
                 rest.into()
             }
-            (_, ["microvms", id, action @ ..]) if are_plain(action) => {
+            // A fork's children and a commit's image would not be the session's.
+            (_, ["microvms", id, action @ ..])
+                if are_plain(action) && !matches!(action, ["fork" | "commit"]) =>
+            {
                 self.note(id, method, action)?;
                 rest.into()
             }

@@ -1,5 +1,6 @@
 //! Carries out a build order: layers from the Dockerfile, then a snapshot of the started app.
 
+mod commit;
 mod readiness;
 mod runner;
 mod shield;
@@ -13,13 +14,16 @@ use hearth_protocol::guest::{METADATA_ADDRESS, Role, Start};
 use hearth_protocol::host::{BUILD_INTERRUPTED, BuildOrder, BuildProgress, Event, INTERNAL_ERROR};
 use hearth_protocol::{BuildId, Timestamp};
 use tokio::runtime::Handle;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::readiness::wait_for_app;
 use self::runner::GuestRunner;
 use crate::agent::Services;
 use crate::blocking::blocking;
 use crate::capacity::Size;
-use crate::engine::Machine;
+use crate::engine::{Content, Machine, Snapshot};
+use crate::lifecycle::Capture;
 use crate::log::Log;
 use crate::template::Template;
 
@@ -28,9 +32,15 @@ const HOSTNAME: &str = "hearth-build";
 /// Points AWS's SDKs in the guest at the API that is relayed for it.
 const RELAY_VARIABLE: &str = "AWS_ENDPOINT_URL_LAMBDA_MICROVMS";
 
+/// What a build makes its image of.
+pub(crate) enum Source {
+    Artifact(Artifact),
+    Microvm(Capture),
+}
+
 /// Displays as the build's `stateReason`.
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub(crate) enum Failure {
     #[error(transparent)]
     Image(#[from] BuildError),
     #[error("{0}")]
@@ -43,29 +53,24 @@ enum Failure {
     Internal(#[from] anyhow::Error),
 }
 
-pub(crate) fn start(services: &Arc<Services>, order: BuildOrder, artifact: Artifact) {
+pub(crate) fn start(services: &Arc<Services>, order: BuildOrder, source: Source) {
     let stop = services.stopping.child_token();
     services.builds.lock().insert(order.build, stop.clone());
-    services.tasks.spawn(run(Arc::clone(services), order, artifact, stop));
+    services.tasks.spawn(run(Arc::clone(services), order, source, stop));
 }
 
 pub(crate) fn cancel(services: &Services, build: BuildId) {
     services.builds.lock().get(&build).inspect(|stop| stop.cancel());
 }
 
-async fn run(
-    services: Arc<Services>,
-    order: BuildOrder,
-    artifact: Artifact,
-    stop: CancellationToken,
-) {
+async fn run(services: Arc<Services>, order: BuildOrder, source: Source, stop: CancellationToken) {
     let (build, log) = (order.build, Log::new(&services.journal, order.log.clone()));
     let report =
         |progress| services.journal.record(Event::Build { build, progress, at: Timestamp::now() });
     let in_turn = async {
         let _turn = services.build_turns.acquire().await;
         report(BuildProgress::Began);
-        make_template(&services, order, artifact, &log, &stop).await
+        make_template(&services, order, source, &log, &stop).await
     };
     let outcome = match stop.run_until_cancelled(in_turn).await {
         None | Some(Err(_)) if services.stopping.is_cancelled() => Err(Failure::Interrupted),
@@ -91,20 +96,31 @@ pub(crate) async fn discard(services: &Arc<Services>, build: BuildId) -> Result<
     blocking(move || services.templates.discard(build)).await
 }
 
-/// Runs the Dockerfile, or fetches the ready-made image.
+/// Runs the Dockerfile, fetches the ready-made image, or takes a microVM's files.
 async fn make_image(
     services: &Arc<Services>,
     order: &BuildOrder,
-    artifact: Artifact,
+    source: Source,
     size: Size,
     log: &Log,
     stop: &CancellationToken,
 ) -> Result<Image, Failure> {
     let BuildOrder { account, options, logins, egress, .. } = order.clone();
     let allowance = Arc::new(Allowance::new(services.build_limits, stop.clone()));
+    let store = services.templates.layers_of(account).within(Arc::clone(&allowance));
+    let artifact = match source {
+        Source::Artifact(artifact) => artifact,
+        Source::Microvm(capture) => {
+            log.say("Taking the microVM's files");
+            let image = timeout(allowance.time_left(), commit::image(services, capture, &store));
+            let image = image.await.unwrap_or_else(|late| Err(late.into()));
+            return image.map_err(|it| {
+                Failure::App(format!("The microVM's files cannot be committed: {it:#}"))
+            });
+        }
+    };
     let reach = services.pool.network.reach(&egress).await?;
     let downloads = Downloads::new(services.routes.clone(), logins, reach, Arc::clone(&allowance));
-    let store = services.templates.layers_of(account).within(Arc::clone(&allowance));
     let (log, runtime) = (log.clone(), Handle::current());
     let runner =
         GuestRunner { services: Arc::clone(services), size, egress, log, allowance, runtime };
@@ -119,18 +135,20 @@ async fn make_image(
 async fn make_template(
     services: &Arc<Services>,
     order: BuildOrder,
-    artifact: Artifact,
+    source: Source,
     log: &Log,
     stop: &CancellationToken,
 ) -> Result<SnapshotSizes, Failure> {
     let size = services.capacity.size(order.baseline_memory_mib);
     let Image { layers, config, mut app } =
-        make_image(services, &order, artifact, size, log, stop).await?;
+        make_image(services, &order, source, size, log, stop).await?;
     let BuildOrder { build, account, hooks, capabilities, egress, endpoint, environment, .. } =
         order;
     app.env.entry(RELAY_VARIABLE.into()).or_insert_with(|| format!("http://{METADATA_ADDRESS}"));
     app.env.extend(environment.into_iter().map(|(name, value)| (name, value.expose().to_owned())));
     let machine = Machine { layers: layers.into(), size };
+
+    let start = Start { process: app, role: Role::App(capabilities) };
 
     log.say("Starting the app");
     let snapshot = services.pool.urgently(async {
@@ -139,25 +157,27 @@ async fn make_template(
         shield::raise(services.engine, &channel, &machine.layers, false)
             .await
             .map_err(anyhow::Error::from)?;
-        let started = channel.call(Start { process: app, role: Role::App(capabilities) }).await;
+        let started = channel.call(start.clone()).await;
         started.map_err(|error| Failure::App(format!("The app failed to start: {error}")))?;
         readiness::wait(&channel, hooks.settings(Hook::Ready), &endpoint, log).await?;
         log.say("Taking the snapshot");
         guest.freeze(true).await?;
-        Ok::<_, Failure>(guest.save(&services.templates.begin(build)?, |_| Ok(())).await?)
+        let sync = |snapshot: &Snapshot| Ok(snapshot.sync()?);
+        Ok::<_, Failure>(guest.save(&services.templates.begin(build)?, Content::Whole, sync).await?)
     });
-    let template = Arc::new(Template { build, snapshot: snapshot.await?, machine, hooks });
+    let template =
+        Arc::new(Template { build, snapshot: snapshot.await?, machine, config, start, hooks });
 
     if let Some(validate) = hooks.settings(Hook::Validate) {
         log.say("Validating the snapshot");
         let mut guest =
             services.pool.prepare(&template.machine, &template.snapshot, &egress).await?;
-        guest.load().await?;
+        guest.load(&template.snapshot).await?;
         readiness::wait(&guest.thaw(Some(HOSTNAME.into())).await?, Some(validate), &endpoint, log)
             .await?;
     }
     let (shared, published) = (Arc::clone(services), Arc::clone(&template));
-    blocking(move || shared.templates.publish(account, config, published)).await?;
+    blocking(move || shared.templates.publish(account, published)).await?;
     services.pool.expect(&template, &egress);
 
     let (memory, disk) = services.pool.engine.sizes(&template.snapshot);

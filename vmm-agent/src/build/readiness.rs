@@ -29,7 +29,7 @@ pub(super) async fn wait(
     outcome
 }
 
-async fn wait_for_app(
+pub(crate) async fn wait_for_app(
     channel: &Channel,
     hook: Option<HookSettings>,
     endpoint: &Endpoint,

@@ -58,7 +58,7 @@ impl GuestRunner {
 }
 
 /// To the `mount` of that name, or to the image if there is no name.
-async fn changes(channel: &Channel, mount: &str, store: &LayerStore) -> Result<Layer> {
+pub(super) async fn changes(channel: &Channel, mount: &str, store: &LayerStore) -> Result<Layer> {
     let stream = channel.streams.open(&format!("{CHANGES_PREFIX}{mount}")).await?;
     let (archive, store) = (SyncIoBridge::new(stream), store.clone());
     blocking(move || store.unpack(archive)).await.context("storing what it wrote")

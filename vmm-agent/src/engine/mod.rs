@@ -77,11 +77,31 @@ pub(crate) struct Snapshot {
     /// One microVM's later saves, oldest first. A guest loaded from these may take their disk
     /// over, so they are good for one run only.
     pub(crate) generations: Vec<PathBuf>,
+    pub(crate) content: Content,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Content {
+    Whole,
+    /// That of a guest which was halted. Loading it gives a guest with no app.
+    Disk,
 }
 
 impl Snapshot {
     pub(crate) fn of_image(base: &Path) -> Self {
-        Self { base: base.to_owned(), generations: Vec::new() }
+        Self { base: base.to_owned(), generations: Vec::new(), content: Content::Whole }
+    }
+
+    /// The same state, as it is once it has been copied to `dir`.
+    pub(crate) fn at(&self, dir: &Path) -> Self {
+        Self { generations: vec![dir.to_owned()], ..self.clone() }
+    }
+
+    /// Makes it outlast a power cut. Blocks.
+    pub(crate) fn sync(&self) -> std::io::Result<()> {
+        let base = self.generations.is_empty().then_some(&self.base);
+        base.into_iter().chain(&self.generations).try_for_each(|dir| crate::durable::sync_dir(dir))
     }
 
     /// The space that one file of the base takes.
@@ -99,6 +119,14 @@ pub(crate) trait Engine: Send + Sync {
     /// The bytes that an image's snapshot takes for memory, and for the disk.
     fn sizes(&self, snapshot: &Snapshot) -> (u64, u64);
 
+    /// Whether a VMM that was prepared for a snapshot can load any other with the same base.
+    fn loads_late(&self) -> bool;
+
+    /// These two copy a microVM's save to one folder, `dir`, which then stands alone on the base.
+    /// The first takes what would change if its guest ran on. Both block.
+    fn copy_disk(&self, snapshot: &Snapshot, dir: &Path) -> Result<()>;
+    fn copy_rest(&self, snapshot: &Snapshot, dir: &Path) -> Result<()>;
+
     /// A VMM that will start guest-init from nothing when it is run.
     async fn boot(&self, cell: &Cell, machine: &Machine) -> Result<Box<dyn Vmm>>;
 
@@ -113,8 +141,8 @@ pub(crate) trait Engine: Send + Sync {
 
 #[async_trait]
 pub(crate) trait Vmm: Send + Sync {
-    /// Finishes loading the snapshot that it was prepared for, and leaves that snapshot valid.
-    async fn load(&mut self, cell: &Cell) -> Result<()>;
+    /// Finishes loading a snapshot that it was prepared for, and leaves that snapshot valid.
+    async fn load(&mut self, cell: &Cell, snapshot: &Snapshot) -> Result<()>;
 
     /// Starts to listen for the guest.
     async fn open_door(&self, cell: &Cell) -> Result<Door>;
@@ -124,7 +152,13 @@ pub(crate) trait Vmm: Send + Sync {
 
     /// Stops the guest and writes its state into the empty folder `dir`. A guest that was booted
     /// gives a base, and is spent. One that was loaded can be run again, even if this fails.
-    async fn save(&mut self, cell: &Cell, dir: &Path, door: &mut Door) -> Result<Snapshot>;
+    async fn save(
+        &mut self,
+        cell: &Cell,
+        dir: &Path,
+        content: Content,
+        door: &mut Door,
+    ) -> Result<Snapshot>;
 
     /// Whether running it may have changed the files of the snapshot that it last loaded or saved.
     fn has_spoiled_snapshot(&self) -> bool;

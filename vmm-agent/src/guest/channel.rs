@@ -5,10 +5,11 @@ use std::io;
 use bytes::Bytes;
 use h2::client::SendRequest;
 use hearth_protocol::guest::{
-    CONNECTION_WINDOW, Call, MAX_FRAME, MAX_MESSAGE, STREAM_WINDOW, Stream,
+    CONNECTION_WINDOW, Call, MAX_FRAME, STREAM_WINDOW, Stream, json_line,
 };
+use hearth_protocol::inside::{Fault, FaultCode};
 use http::Request;
-use tokio::io::AsyncReadExt;
+use tokio::io::AsyncWriteExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::tunnel::AppClient;
@@ -62,18 +63,46 @@ pub(crate) enum CallError {
     Cut(#[from] io::Error),
     #[error("the guest's reply makes no sense")]
     Garbled(#[from] serde_json::Error),
-    #[error("{0}")]
-    Refused(String),
+    #[error(transparent)]
+    Refused(Fault),
+}
+
+impl From<CallError> for Fault {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Refused(fault) => fault,
+            CallError::Garbled(_) => FaultCode::Failed.because("The guest's reply makes no sense."),
+            CallError::Cut(_) => FaultCode::Interrupted.because(
+                "The guest broke off, for a suspend, a snapshot or its end perhaps. Try again.",
+            ),
+        }
+    }
 }
 
 impl Channel {
     pub(crate) async fn call<C: Call>(&self, call: C) -> Result<C::Reply, CallError> {
         let mut stream = self.streams.open(C::PATH).await?;
-        stream.finish(serde_json::to_vec(&call)?)?;
-        let mut reply = Vec::new();
-        stream.take(MAX_MESSAGE).read_to_end(&mut reply).await?;
-        serde_json::from_slice::<Result<_, _>>(&reply)?.map_err(CallError::Refused)
+        stream.finish(json_line(&call))?;
+        reply::<C>(&mut stream).await
     }
+
+    /// For a call after which the host goes on. [`reply`] must follow.
+    pub(crate) async fn send<C: Call>(&self, call: &C) -> Result<Stream, CallError> {
+        let mut stream = self.streams.open(C::PATH).await?;
+        stream.write_all(&json_line(call)).await?;
+        Ok(stream)
+    }
+
+    /// For a call after whose reply the guest goes on, until the stream is dropped.
+    pub(crate) async fn begin<C: Call>(&self, call: &C) -> Result<(C::Reply, Stream), CallError> {
+        let mut stream = self.send(call).await?;
+        Ok((reply::<C>(&mut stream).await?, stream))
+    }
+}
+
+pub(crate) async fn reply<C: Call>(stream: &mut Stream) -> Result<C::Reply, CallError> {
+    let line = stream.next_line().await?.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+    serde_json::from_slice::<Result<_, _>>(&line)?.map_err(CallError::Refused)
 }
 
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use hearth_protocol::api::{HookSettings, REQUEST_ID};
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
 use http::request::Builder;
 use http::{Method, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 use tokio::time::timeout;
 use uuid::Uuid;
@@ -67,7 +67,7 @@ impl Channel {
             request.method(Method::POST).uri(hook.hook.path()).header(CONNECTION, "close");
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let request = request.header(CONTENT_LENGTH, body.len());
-        let request = request.body(Full::from(body).map_err(|never| match never {}).boxed());
+        let request = request.body(body.into());
 
         let call = async {
             let app = AppClient::unpooled(self.streams.clone());

@@ -14,13 +14,11 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 use self::channel::Connection;
-pub(crate) use self::channel::{CallError, Channel};
+pub(crate) use self::channel::{CallError, Channel, reply};
 pub(crate) use self::hooks::HookError;
-pub(crate) use self::tunnel::Body;
 use crate::blocking::blocking;
 use crate::cell::Cell;
-use crate::durable;
-use crate::engine::{Door, Link, Snapshot, Vmm};
+use crate::engine::{Content, Door, Link, Snapshot, Vmm};
 
 /// After a thaw, calls that can wait do so this long, and leave the guest to its first request.
 pub(crate) const HEAD_START: Duration = Duration::from_millis(400);
@@ -58,24 +56,35 @@ impl Guest {
         &self.cell
     }
 
-    /// Loads the snapshot that it was prepared for. Nothing changes on disk until the thaw.
-    pub(crate) async fn load(&mut self) -> Result<()> {
+    /// Nothing changes on disk until the thaw.
+    pub(crate) async fn load(&mut self, snapshot: &Snapshot) -> Result<()> {
         tracing::debug!("loading the snapshot");
-        let load = self.vmm.load(&self.cell);
+        let load = self.vmm.load(&self.cell, snapshot);
         watched(&self.cell, SNAPSHOT_PATIENCE, load).await.context("loading the snapshot")
     }
 
     /// Runs the guest, sets its clock and entropy, and lets its processes go. With a `hostname`
     /// it also becomes a machine of its own, apart from the other clones of its snapshot.
     pub(crate) async fn thaw(&mut self, hostname: Option<String>) -> Result<Channel> {
+        self.connect(hostname, false).await
+    }
+
+    /// Runs guest-init alone, which can then be asked for the guest's files.
+    pub(crate) async fn inspect(&mut self) -> Result<Channel> {
+        self.connect(None, true).await
+    }
+
+    async fn connect(&mut self, hostname: Option<String>, keep_frozen: bool) -> Result<Channel> {
         let identity = hostname.map(|hostname| Identity {
+            // So that it is the same after a stop.
+            machine_id: blake3::hash(hostname.as_bytes()).to_hex()[..32].into(),
             hostname,
-            machine_id: Uuid::new_v4().simple().to_string(),
             boot_id: Uuid::new_v4().to_string(),
         });
         let mut entropy = [0; 32];
         getrandom::fill(&mut entropy).map_err(|error| anyhow!("reading entropy: {error}"))?;
-        let thaw = || Thaw { now: SystemTime::now(), entropy, identity: identity.clone() };
+        let thaw =
+            || Thaw { now: SystemTime::now(), entropy, identity: identity.clone(), keep_frozen };
 
         let Self { vmm, contact: Contact::Awaited { door, parked }, was_reset, cell } = self else {
             bail!("the guest is not frozen");
@@ -122,23 +131,23 @@ impl Guest {
         Ok(())
     }
 
-    /// Stops a frozen guest and writes its state durably to the empty folder `dir`, then has
+    /// Stops a frozen guest and writes its state to the empty folder `dir`, then has
     /// `commit` record that. Whether or not this succeeds, the guest can be thawed again.
     pub(crate) async fn save(
         &mut self,
         dir: &Path,
+        content: Content,
         commit: impl FnOnce(&Snapshot) -> Result<()> + Send + 'static,
     ) -> Result<Snapshot> {
         let Contact::Awaited { door, .. } = &mut self.contact else {
             bail!("the guest is not frozen")
         };
-        let save = watched(&self.cell, SNAPSHOT_PATIENCE, self.vmm.save(&self.cell, dir, door));
-        let (snapshot, dir) = (save.await.context("writing the snapshot")?, dir.to_owned());
-        self.was_reset = true;
-        let snapshot = blocking(move || {
-            durable::sync_dir(&dir)?;
-            commit(&snapshot).map(|()| snapshot)
-        });
+        let save =
+            watched(&self.cell, SNAPSHOT_PATIENCE, self.vmm.save(&self.cell, dir, content, door));
+        let snapshot = save.await.context("writing the snapshot")?;
+        // Firecracker resets nothing to keep a disk.
+        self.was_reset = content == Content::Whole;
+        let snapshot = blocking(move || commit(&snapshot).map(|()| snapshot));
         let snapshot = snapshot.await.context("committing the snapshot")?;
         self.vmm.saved(&snapshot);
         Ok(snapshot)

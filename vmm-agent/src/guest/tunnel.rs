@@ -6,11 +6,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
+use axum::body::Body;
 use futures::future::BoxFuture;
 use hearth_protocol::guest::{PORT_PREFIX, STREAM_WINDOW, Stream};
 use http::{Request, Response, Uri};
-use http_body_util::combinators::BoxBody;
 use hyper::body::Incoming;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
@@ -19,8 +18,6 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 
 use super::channel::Streams;
-
-pub(crate) type Body = BoxBody<Bytes, hyper::Error>;
 
 /// Per port. A burst may open more, but they close when it is over.
 const MOST_IDLE_TUNNELS: usize = 64;

@@ -1,28 +1,27 @@
 //! The task that owns one microVM: it waits for a reason to change state, and has the change made.
 
-use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::Context;
-use hearth_protocol::api::MicrovmState;
-use hearth_protocol::guest::Wait;
+use hearth_protocol::api::{Lifetime, MicrovmState};
 use hearth_protocol::host::{Event, LaunchSpec};
-use hearth_protocol::{Secret, Timestamp};
-use tokio::sync::broadcast;
-use tokio::time::sleep;
+use hearth_protocol::{MicrovmId, Timestamp};
+use tokio::sync::{broadcast, mpsc};
 use tracing::Instrument;
 
-use super::Instance;
 use super::end::End;
 use super::gate::Gate;
+use super::jobs::Task;
 use super::queue::{Heading, Queue, Request};
-use super::saved::{Cause, Manifest, SavedState, Suspension};
+use super::saved::{Cause, Manifest, SavedCheckpoint, SavedState, Suspension};
+use super::{Capture, Instance};
 use crate::agent::Services;
-use crate::engine::Snapshot;
-use crate::guest::{Channel, Guest, HEAD_START};
+use crate::engine::{Content, Snapshot};
+use crate::guest::{Channel, Guest};
 use crate::log::{Follower, Log};
 use crate::template::Template;
+
+/// Those beyond it wait to be queued.
+const QUEUED_TASKS: usize = 16;
 
 pub(super) struct Driver {
     pub(super) services: Arc<Services>,
@@ -31,42 +30,52 @@ pub(super) struct Driver {
     pub(super) saved: SavedState,
     /// What the guest last loaded or saved.
     pub(super) snapshot: Snapshot,
+    /// Oldest first.
+    pub(super) checkpoints: Vec<SavedCheckpoint>,
     /// While the microVM is suspended this is only a cache, which makes the wake an unfreeze.
     pub(super) guest: Option<Guest>,
     pub(super) log: Log,
     /// While the app runs.
     pub(super) follower: Option<Follower>,
+    /// When a save or a wake last failed.
+    pub(super) failed_at: Option<Timestamp>,
 }
 
-/// The two states in which a microVM rests.
+/// The two states in which a microVM rests. A stopped one is suspended, with only a disk saved.
 pub(super) enum Phase {
     Running(Channel),
     Suspended(Suspension),
 }
 
 enum Origin {
-    Launch { payload: Option<Secret> },
+    Launch,
+    Fork(Arc<Capture>),
     Saved(Suspension),
 }
 
-pub(crate) fn launch(
-    services: &Arc<Services>,
-    template: Arc<Template>,
-    spec: LaunchSpec,
-    payload: Option<Secret>,
-) {
-    Driver::new(services, template, spec, Heading::Running).spawn(Origin::Launch { payload });
+pub(crate) fn launch(services: &Arc<Services>, template: Arc<Template>, spec: LaunchSpec) {
+    let (driver, tasks) = Driver::new(services, template, spec, Heading::Running);
+    driver.spawn(Origin::Launch, tasks);
+}
+
+pub(super) fn launch_child(services: &Arc<Services>, capture: Arc<Capture>, spec: LaunchSpec) {
+    let template = Arc::clone(&capture.template);
+    let (driver, tasks) = Driver::new(services, template, spec, Heading::Running);
+    driver.spawn(Origin::Fork(capture), tasks);
 }
 
 /// Takes on a microVM that an earlier server left suspended.
 pub(crate) fn adopt(services: &Arc<Services>, template: Arc<Template>, manifest: &Manifest) {
-    let mut driver = Driver::new(services, template, manifest.spec.clone(), Heading::Suspended);
+    let (mut driver, tasks) =
+        Driver::new(services, template, manifest.spec.clone(), Heading::Suspended);
     driver.snapshot = driver.saved.snapshot(manifest, &driver.snapshot.base);
-    driver.report(MicrovmState::Suspended, None);
+    driver.checkpoints.clone_from(&manifest.checkpoints);
+    driver.report_amended();
+    driver.report_at_rest(None);
     if manifest.suspension.cause == Cause::Shutdown {
         let _ = driver.instance.ask(Request::Resume);
     }
-    driver.spawn(Origin::Saved(manifest.suspension));
+    driver.spawn(Origin::Saved(manifest.suspension), tasks);
 }
 
 impl Driver {
@@ -75,13 +84,16 @@ impl Driver {
         template: Arc<Template>,
         spec: LaunchSpec,
         heading: Heading,
-    ) -> Self {
-        let id = spec.placement.microvm;
+    ) -> (Self, mpsc::Receiver<Task>) {
+        let (id, (tasks, queued)) = (spec.placement.microvm, mpsc::channel(QUEUED_TASKS));
         let instance = Arc::new(Instance {
+            lifetime: spec.lifetime.into(),
             spec,
             hook_port: template.hooks.port,
+            size: template.machine.size,
             queue: Queue::new(heading).into(),
             asked: Default::default(),
+            tasks,
             gate: Gate::closed(),
             renewal: Default::default(),
             renewing: Default::default(),
@@ -89,23 +101,26 @@ impl Driver {
             states: broadcast::Sender::new(8),
         });
         services.instances.write().insert(id, Arc::clone(&instance));
-        Self {
+        let driver = Self {
             services: Arc::clone(services),
             log: Log::new(&services.journal, instance.spec.log.clone()),
             follower: None,
             instance,
             saved: services.saved.of(id),
             snapshot: template.snapshot.clone(),
+            checkpoints: Vec::new(),
             template,
             guest: None,
-        }
+            failed_at: None,
+        };
+        (driver, queued)
     }
 
-    fn spawn(mut self, origin: Origin) {
-        let span = tracing::error_span!("", id = %self.instance.spec.placement.microvm);
+    fn spawn(mut self, origin: Origin, queued: mpsc::Receiver<Task>) {
+        let span = tracing::error_span!("", id = %self.id());
         let tasks = self.services.tasks.clone();
         let life = async move {
-            if let Err(end) = self.live(origin).await {
+            if let Err(end) = self.live(origin, queued).await {
                 self.terminate(end).await;
             }
         };
@@ -113,16 +128,15 @@ impl Driver {
     }
 
     /// Returns `Ok` if the server stops, with the microVM safe on disk.
-    async fn live(&mut self, origin: Origin) -> Result<(), End> {
+    async fn live(&mut self, origin: Origin, mut tasks: mpsc::Receiver<Task>) -> Result<(), End> {
         let services = Arc::clone(&self.services);
         let mut phase = match origin {
-            Origin::Launch { payload } => services.pool.urgently(self.launch(payload)).await?,
+            Origin::Launch => services.pool.urgently(self.launch()).await?,
+            Origin::Fork(capture) => services.pool.urgently(self.launch_child(capture)).await?,
             Origin::Saved(suspension) => Phase::Suspended(suspension),
         };
         loop {
-            if self.instance.spec.deadline.remaining().is_zero() {
-                let _ = self.instance.ask(Request::Terminate(End::Expired));
-            }
+            self.end_if_expired(&phase);
             let request = self.instance.queue.lock().take();
             phase = match (request, phase) {
                 (Some(Request::Terminate(end)), phase) => {
@@ -133,94 +147,53 @@ impl Driver {
                     self.suspend(channel, cause).await?
                 }
                 (Some(Request::Resume), Phase::Suspended(since)) => {
+                    self.set_lifetime(self.instance.lifetime().woken(Timestamp::now()));
                     services.pool.urgently(self.resume(since)).await?
                 }
-                (_, phase) => {
-                    if let Some(request) = self.rest(&phase).await? {
-                        let _ = self.instance.ask(request);
-                    }
-                    phase
-                }
+                (_, phase) => match self.rest(&phase, &mut tasks).await? {
+                    Some(task) => self.carry_out(task, phase).await?,
+                    None => phase,
+                },
             };
         }
     }
 
-    /// Waits for something to happen, and returns what the microVM then asks of itself.
-    async fn rest(&mut self, phase: &Phase) -> Result<Option<Request>, End> {
-        let (instance, services) = (Arc::clone(&self.instance), Arc::clone(&self.services));
-        let of_phase = async {
-            match phase {
-                Phase::Running(channel) => self.while_running(channel).await,
-                Phase::Suspended(suspension) => Ok(self.while_suspended(*suspension).await),
-            }
-        };
-        tokio::select! {
-            biased;
-            () = instance.asked.notified() => Ok(None),
-            () = sleep(instance.spec.deadline.remaining()) => Ok(None),
-            () = services.stopping.cancelled() => Ok(Some(Request::Suspend(Cause::Shutdown))),
-            request = of_phase => request.map(Some),
+    pub(super) fn id(&self) -> MicrovmId {
+        self.instance.spec.placement.microvm
+    }
+
+    /// As it stands.
+    pub(super) fn spec(&self) -> LaunchSpec {
+        LaunchSpec { lifetime: self.instance.lifetime(), ..self.instance.spec.clone() }
+    }
+
+    pub(super) fn set_lifetime(&self, lifetime: Lifetime) {
+        if std::mem::replace(&mut *self.instance.lifetime.lock(), lifetime) != lifetime {
+            self.report_amended();
         }
     }
 
-    async fn while_running(&self, channel: &Channel) -> Result<Request, End> {
-        let idle = async {
-            let Some(policy) = self.instance.spec.idle_policy else { return pending().await };
-            self.instance.gate.idle(seconds(policy.max_idle_duration_seconds)).await;
-            match policy.suspended_duration_seconds {
-                0 => Request::Terminate(End::Expired),
-                _ => Request::Suspend(Cause::Idle),
-            }
-        };
-        let exit = async {
-            sleep(HEAD_START).await;
-            channel.call(Wait).await
-        };
-        tokio::select! {
-            request = idle => Ok(request),
-            code = exit => Err(End::AppExited(code.context("watching the app")?)),
-            error = self.guest_ends() => Err(error.into()),
-        }
-    }
-
-    async fn while_suspended(&mut self, Suspension { cause, at }: Suspension) -> Request {
-        // As measured on AWS, the suspended duration binds only after an idle suspend.
-        let policy = self.instance.spec.idle_policy.filter(|_| cause == Cause::Idle);
-        let expiry = policy.map(|policy| at + seconds(policy.suspended_duration_seconds));
-        loop {
-            tokio::select! {
-                () = sleep(expiry.map_or(Duration::MAX, Timestamp::remaining)) => {
-                    return Request::Terminate(End::Expired);
-                }
-                _ = self.guest_ends() => {}
-                () = self.services.capacity.becomes_tight(), if self.guest.is_some() => {}
-            }
-            self.guest = None;
-        }
-    }
-
-    async fn guest_ends(&self) -> anyhow::Error {
-        match &self.guest {
-            Some(guest) => guest.cell().console().closed().await,
-            None => pending().await,
-        }
-    }
-
-    pub(super) fn report(&self, state: MicrovmState, end: Option<End>) {
-        let (placement, reason) = (self.instance.spec.placement, end.map(|end| end.to_string()));
-        self.services.journal.record(Event::Microvm {
-            placement,
-            state,
-            reason,
-            at: Timestamp::now(),
+    pub(super) fn report_amended(&self) {
+        self.services.journal.record(Event::Amended {
+            placement: self.instance.spec.placement,
+            lifetime: self.instance.lifetime(),
+            checkpoints: self.checkpoints.iter().map(|it| it.checkpoint.clone()).collect(),
         });
+    }
+
+    pub(super) fn report_at_rest(&self, reason: Option<String>) {
+        match self.snapshot.content {
+            Content::Whole => self.report(MicrovmState::Suspended, reason),
+            Content::Disk => self.report(MicrovmState::Stopped, reason),
+        }
+    }
+
+    pub(super) fn report(&self, state: MicrovmState, reason: Option<String>) {
+        let (placement, at) = (self.instance.spec.placement, Timestamp::now());
+        self.services.journal.record(Event::Microvm { placement, state, reason, at });
         tracing::debug!("it is {state}");
         let mut current = self.instance.state.lock();
         *current = state;
         let _ = self.instance.states.send(state);
     }
-}
-
-pub(super) fn seconds(count: u32) -> Duration {
-    Duration::from_secs(count.into())
 }

@@ -13,8 +13,14 @@ use tokio::time::{Instant, sleep};
 
 use crate::guest::Channel;
 
+/// How long a snapshot waits for exchanges in flight before it cuts them.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
+
 pub(super) struct Gate {
     position: Mutex<Position>,
+    /// Both change only under the lock of `position`. See [`Pass`].
+    opening: AtomicU64,
+    era: AtomicU64,
     traffic: Arc<Traffic>,
 }
 
@@ -33,6 +39,10 @@ pub(super) enum Entry {
 pub(crate) struct Pass {
     pub(crate) channel: Channel,
     pub(crate) exchange: Exchange,
+    /// Rises each time that the gate opens, on a new channel.
+    pub(super) opening: u64,
+    /// Rises when the guest's processes are lost, to a stop or a rollback.
+    pub(super) era: u64,
 }
 
 impl Gate {
@@ -43,7 +53,12 @@ impl Gate {
             unanswered: 0.into(),
             unfinished: 0.into(),
         };
-        Self { position: Mutex::new(Position::Closed(Vec::new())), traffic: Arc::new(traffic) }
+        Self {
+            position: Mutex::new(Position::Closed(Vec::new())),
+            opening: 0.into(),
+            era: 0.into(),
+            traffic: Arc::new(traffic),
+        }
     }
 
     pub(super) fn enter(&self) -> Option<Entry> {
@@ -62,10 +77,28 @@ impl Gate {
         }
     }
 
+    /// For a look at the guest that is no activity.
+    pub(super) fn channel(&self) -> Option<Channel> {
+        if let Position::Open(channel) = &*self.position.lock() {
+            Some(channel.clone())
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn era(&self) -> u64 {
+        self.era.load(SeqCst)
+    }
+
+    pub(super) fn touch(&self) {
+        self.traffic.touch();
+    }
+
     /// Held requests count as in flight from this moment, so no later suspend overtakes them.
     pub(super) fn open(&self, channel: &Channel) {
         self.traffic.touch();
         let mut position = self.position.lock();
+        self.opening.fetch_add(1, SeqCst);
         if let Position::Closed(held) =
             std::mem::replace(&mut *position, Position::Open(channel.clone()))
         {
@@ -76,6 +109,16 @@ impl Gate {
     /// Holds requests from now on, and turns away those held so far.
     pub(super) fn close(&self) {
         *self.position.lock() = Position::Closed(Vec::new());
+    }
+
+    /// Holds requests from now on. Those who come back for the guest's processes are told that they
+    /// are gone.
+    pub(super) fn end_era(&self) {
+        let mut position = self.position.lock();
+        self.era.fetch_add(1, SeqCst);
+        if let Position::Open(_) = *position {
+            *position = Position::Closed(Vec::new());
+        }
     }
 
     /// Closes, unless there has been activity within `period`.
@@ -100,9 +143,10 @@ impl Gate {
         }
     }
 
-    /// Returns when every exchange has finished.
-    pub(super) async fn drained(&self) {
-        while self.traffic.unfinished.load(SeqCst) > 0 {
+    /// Returns when every exchange has finished, or has had its time.
+    pub(super) async fn drain(&self) {
+        let started = Instant::now();
+        while self.traffic.unfinished.load(SeqCst) > 0 && started.elapsed() < DRAIN_PATIENCE {
             sleep(Duration::from_millis(1)).await;
         }
     }
@@ -110,14 +154,27 @@ impl Gate {
     /// An exchange that a suspend waits for, but that is no activity.
     pub(super) fn delay_suspends(&self) -> Exchange {
         self.traffic.unfinished.fetch_add(1, SeqCst);
-        Exchange { traffic: Arc::clone(&self.traffic), is_answered: true.into() }
+        Exchange {
+            traffic: Arc::clone(&self.traffic),
+            is_answered: true.into(),
+            is_excused: false.into(),
+        }
     }
 
     fn pass(&self, channel: &Channel) -> Pass {
         self.traffic.unanswered.fetch_add(1, SeqCst);
         self.traffic.unfinished.fetch_add(1, SeqCst);
-        let exchange = Exchange { traffic: Arc::clone(&self.traffic), is_answered: false.into() };
-        Pass { channel: channel.clone(), exchange }
+        let exchange = Exchange {
+            traffic: Arc::clone(&self.traffic),
+            is_answered: false.into(),
+            is_excused: false.into(),
+        };
+        Pass {
+            channel: channel.clone(),
+            exchange,
+            opening: self.opening.load(SeqCst),
+            era: self.era(),
+        }
     }
 }
 
@@ -147,12 +204,20 @@ impl Traffic {
 pub(crate) struct Exchange {
     traffic: Arc<Traffic>,
     is_answered: AtomicBool,
+    is_excused: AtomicBool,
 }
 
 impl Exchange {
     /// Bytes have crossed the endpoint.
     pub(crate) fn touch(&self) {
         self.traffic.touch();
+    }
+
+    /// No snapshot need wait for it, since it has no end in sight or can be taken up again.
+    pub(crate) fn excuse(&self) {
+        if !self.is_excused.swap(true, SeqCst) {
+            self.traffic.unfinished.fetch_sub(1, SeqCst);
+        }
     }
 
     /// The head of the answer has come.
@@ -167,6 +232,6 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         self.answered();
-        self.traffic.unfinished.fetch_sub(1, SeqCst);
+        self.excuse();
     }
 }

@@ -8,31 +8,41 @@
 //!    │                     the save failed            │
 //!    └──────────────── a request, or a resume ────────┘
 //!
+//! RUNNING ──▶ SUSPENDING ──▶ STOPPED, which is as SUSPENDED, but its wake is a boot
 //! from any state ──▶ TERMINATING ──▶ TERMINATED
 //! ```
 //!
 //! One task, the `driver`, owns the guest and makes every change. Everyone else holds an
 //! [`Instance`], and can only ask: the `queue` decides what is accepted, and the `gate` holds
-//! traffic until the guest can take it. What must outlast the process is in `saved`.
+//! traffic until the guest can take it. What must outlast the process is in `saved`. Between
+//! changes of state the driver does `jobs`, such as the `copies` for a fork or a checkpoint.
 
+mod checkpoints;
+mod copies;
 mod driver;
 mod end;
 mod gate;
+mod hooks;
+mod jobs;
 mod metadata;
 mod queue;
+mod rest;
 mod saved;
+mod stop;
 mod transitions;
+mod visit;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hearth_protocol::MicrovmId;
-use hearth_protocol::api::MicrovmState;
+use hearth_protocol::api::{Lifetime, MicrovmState};
 use hearth_protocol::host::{Change, LaunchSpec, Refusal};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::{Notify, broadcast, mpsc};
 
+pub(crate) use self::copies::Capture;
 pub(crate) use self::driver::{adopt, launch};
 pub(crate) use self::end::End;
 use self::gate::{Entry, Gate};
@@ -40,6 +50,8 @@ pub(crate) use self::gate::{Exchange, Pass};
 use self::queue::{Heading, Queue, Request};
 use self::saved::Cause;
 pub(crate) use self::saved::SavedStates;
+pub(crate) use self::visit::Visit;
+use crate::capacity::Size;
 
 /// Longer than a suspend hook, a save, a load and a resume hook should ever take together.
 const LONGEST_HOLD: Duration = Duration::from_secs(180);
@@ -49,10 +61,14 @@ pub(crate) type Instances = RwLock<HashMap<MicrovmId, Arc<Instance>>>;
 
 pub(crate) struct Instance {
     pub(crate) spec: LaunchSpec,
+    /// As it stands, while that of `spec` is as it was. Only the driver changes it.
+    lifetime: Mutex<Lifetime>,
     /// The port of the app's hooks, if it has any.
     pub(crate) hook_port: Option<u16>,
+    pub(crate) size: Size,
     queue: Mutex<Queue>,
     asked: Notify,
+    tasks: mpsc::Sender<jobs::Task>,
     gate: Gate,
     /// The credentials of its role, since its last wake.
     renewal: Mutex<Option<metadata::Renewal>>,
@@ -73,7 +89,9 @@ impl Instance {
 
     /// Returns when the change is done, even if a request has undone it again by then.
     pub(crate) async fn change_and_wait(&self, change: Change) -> Result<(), Refusal> {
-        use MicrovmState::{Pending, Running, Suspended, Suspending, Terminated, Terminating};
+        use MicrovmState::{
+            Pending, Running, Stopped, Suspended, Suspending, Terminated, Terminating,
+        };
         let (passing, goal) = match change {
             Change::Suspend => (Suspending, Suspended),
             Change::Resume => (Pending, Running),
@@ -84,11 +102,12 @@ impl Instance {
             (*state, self.states.subscribe())
         };
         self.change(change)?;
-        while state != goal {
+        let is_goal = |state| state == goal || (state, goal) == (Stopped, Suspended);
+        while !is_goal(state) {
             let Ok(next) = states.recv().await else { continue };
             match (state, next) {
                 (_, Terminated) if goal != Terminated => return Err(Refusal::Ended),
-                (_, Running | Suspended) if state == passing && next != goal => {
+                (_, Running | Suspended | Stopped) if state == passing && !is_goal(next) => {
                     return Err(Refusal::NotDone(next));
                 }
                 _ => state = next,
@@ -104,12 +123,16 @@ impl Instance {
             Entry::Now(pass) => return Some(pass),
             Entry::Later(held) => held,
         };
-        if self.spec.idle_policy.is_some_and(|policy| policy.auto_resume_enabled) {
+        if self.lifetime().wakes_on_request() {
             self.ask(Request::Resume).ok()?;
         } else if self.queue.lock().heading() != Heading::Running {
             return None;
         }
         tokio::time::timeout(LONGEST_HOLD, held).await.ok()?.ok()
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        *self.lifetime.lock()
     }
 
     fn ask(&self, request: Request) -> Result<(), Refusal> {

@@ -71,8 +71,8 @@ impl Queue {
         Some(request)
     }
 
-    /// Says that the request taken last did not lead where it should, but to `actual`.
-    pub(super) fn fell_short(&mut self, actual: Heading) {
+    /// Says that the microVM is heading for `actual`, whatever the request taken last asked for.
+    pub(super) fn redirect(&mut self, actual: Heading) {
         self.current = actual;
         self.waiting.pop_front_if(|next| next.heading() == actual);
     }
@@ -124,7 +124,7 @@ mod tests {
                     // A terminate never waits behind another request, a resume least of all.
                     prop_assert_eq!(request.heading() == Heading::Terminated, is_doomed);
                     match step {
-                        Step::Fail if !is_doomed => queue.fell_short(state),
+                        Step::Fail if !is_doomed => queue.redirect(state),
                         _ => state = request.heading(),
                     }
                 }

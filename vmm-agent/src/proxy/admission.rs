@@ -1,19 +1,18 @@
 //! Decides whether a request may reach a guest, and answers as AWS does when it may not.
 
+use std::sync::Arc;
+
+use axum::body::Body;
 use hearth_protocol::api::Hook;
-use hearth_protocol::token::{
-    Access, Claims, DEFAULT_PORT, ERROR_HEADER, PORT_HEADER, TOKEN_HEADER,
-};
-use hearth_protocol::{Endpoint, SealError, Timestamp};
+use hearth_protocol::token::{Access, Claims, DEFAULT_PORT, ERROR_HEADER, Link, PORT_HEADER};
+use hearth_protocol::{Endpoint, MicrovmId, SealError, Sealed, Timestamp};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
-use http_body_util::{BodyExt, Full};
 use percent_encoding::percent_decode_str;
 
 use super::Proxy;
 use super::websocket::Offer;
-use crate::guest::Body;
-use crate::lifecycle::Pass;
+use crate::lifecycle::{Instance, Pass};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Denial {
@@ -22,6 +21,7 @@ pub(super) enum Denial {
     ForeignToken,
     ExpiredToken,
     PortNotAllowed,
+    Link(&'static str),
     HookPath,
     NoIngress,
     NoShell,
@@ -38,6 +38,7 @@ impl Denial {
             Self::ForeignToken => (forbidden, "UNAUTHORIZED", "Token authentication failed"),
             Self::ExpiredToken => (forbidden, "UNAUTHORIZED", "Token expired"),
             Self::PortNotAllowed => (forbidden, "UNAUTHORIZED", "Access to port denied"),
+            Self::Link(text) => (forbidden, "UNAUTHORIZED", text),
             Self::HookPath => (forbidden, "UNAUTHORIZED", "Access to lifecycle hooks denied"),
             Self::NoIngress => {
                 (forbidden, "UNAUTHORIZED", "The MicroVM has no ingress connector for HTTP")
@@ -48,14 +49,20 @@ impl Denial {
             Self::MicrovmUnreachable => (bad_gateway, "MICROVM_CONNECT_FAILED", ""),
             Self::AppUnreachable => (bad_gateway, "APP_CONNECT_FAILED", ""),
         };
-        let mut response = Response::new(Full::from(text).map_err(|never| match never {}).boxed());
+        let mut response = Response::new(text.into());
         *response.status_mut() = status;
         response.headers_mut().insert(ERROR_HEADER, HeaderValue::from_static(code));
         response
     }
 }
 
-/// A request that may go on.
+/// What a request has shown to be let in.
+pub(super) enum Credential {
+    Token(Claims),
+    Link(Link),
+}
+
+/// A request that may go on to the app, or to the shell.
 pub(super) struct Admitted {
     pub(super) pass: Pass,
     pub(super) endpoint: Endpoint,
@@ -63,43 +70,51 @@ pub(super) struct Admitted {
     pub(super) port: Option<u16>,
 }
 
+pub(super) fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
+    request.headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
 impl Proxy {
-    /// `dialled` is the name or address that the connection was made to. Only a request with a
-    /// good token learns whether the microVM exists, wakes it, or counts as its activity.
+    pub(super) fn open<T: Sealed>(&self, sealed: &str) -> Result<T, Denial> {
+        self.services.seal_key.open(sealed).map_err(|error| match error {
+            SealError::Malformed => Denial::NoToken,
+            SealError::Forged => Denial::ForeignToken,
+        })
+    }
+
+    pub(super) fn instance(&self, microvm: MicrovmId) -> Option<Arc<Instance>> {
+        self.services.instances.read().get(&microvm).cloned()
+    }
+
+    /// Only a request with a good credential learns whether the microVM exists, wakes it, or counts
+    /// as its activity.
     pub(super) async fn admit(
         &self,
-        dialled: &str,
+        credential: Credential,
         request: &Parts,
         offer: &Offer,
     ) -> Result<Admitted, Denial> {
-        let text = |name| request.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-        let token = text(TOKEN_HEADER).or(offer.token.as_deref()).ok_or(Denial::NoToken)?;
-        let Claims { microvm, endpoint, access, expires_at } =
-            self.services.seal_key.open(token).map_err(|error| match error {
-                SealError::Malformed => Denial::NoToken,
-                SealError::Forged => Denial::ForeignToken,
-            })?;
-        // Over HTTP/2 a client may reuse a connection for any name that its certificate covers.
-        let is_own = |host: &str| host.eq_ignore_ascii_case(endpoint.host());
-        if !(is_own(dialled) || request.uri.host().is_some_and(is_own)) {
-            return Err(Denial::ForeignToken);
-        }
-        if Timestamp::now() >= expires_at {
-            return Err(Denial::ExpiredToken);
-        }
-        let port = text(PORT_HEADER).or(offer.port.as_deref()).map_or(Ok(DEFAULT_PORT), str::parse);
-        let port = port.map_err(|_| Denial::BadRequest("X-aws-proxy-port is not a port number"))?;
-        let port = match access {
-            Access::Ports(ports) if ports.contains(port) => Some(port),
-            Access::Ports(_) => return Err(Denial::PortNotAllowed),
-            Access::Shell => None,
+        let (microvm, endpoint, port) = match credential {
+            Credential::Link(Link { microvm, endpoint, port, .. }) => {
+                (microvm, endpoint, Some(port))
+            }
+            Credential::Token(Claims { microvm, endpoint, access, .. }) => {
+                let port = header(request, PORT_HEADER).or(offer.port.as_deref());
+                let port = port.map_or(Ok(DEFAULT_PORT), str::parse);
+                let port =
+                    port.map_err(|_| Denial::BadRequest("X-aws-proxy-port is not a port number"))?;
+                match access {
+                    Access::Ports(ports) if ports.contains(port) => (microvm, endpoint, Some(port)),
+                    Access::Shell => (microvm, endpoint, None),
+                    _ => return Err(Denial::PortNotAllowed),
+                }
+            }
         };
         if request.method == Method::CONNECT {
             return Err(Denial::BadRequest("CONNECT is not supported"));
         }
 
-        let instance = self.services.instances.read().get(&microvm).cloned();
-        let instance = instance.ok_or(Denial::MicrovmUnreachable)?;
+        let instance = self.instance(microvm).ok_or(Denial::MicrovmUnreachable)?;
         if port.is_some() && !instance.spec.has_ingress {
             return Err(Denial::NoIngress);
         }
@@ -107,11 +122,26 @@ impl Proxy {
         if instance.hook_port.is_some() && could_be_a_hook(request.uri.path()) {
             return Err(Denial::HookPath);
         }
-        Ok(Admitted {
-            pass: instance.admit().await.ok_or(Denial::MicrovmUnreachable)?,
-            endpoint,
-            port,
-        })
+        let pass = instance.admit().await.ok_or(Denial::MicrovmUnreachable)?;
+        Ok(Admitted { pass, endpoint, port })
+    }
+}
+
+impl Credential {
+    /// `dialled` is the name or address that the connection was made to.
+    pub(super) fn check(&self, dialled: &str, request: &Parts) -> Result<(), Denial> {
+        let (Self::Token(Claims { endpoint, expires_at, .. })
+        | Self::Link(Link { endpoint, expires_at, .. })) = self;
+        // Over HTTP/2 a client may reuse a connection for any name that its certificate covers.
+        let is_own = |host: &str| host.eq_ignore_ascii_case(endpoint.host());
+        if !(is_own(dialled) || request.uri.host().is_some_and(is_own)) {
+            return Err(Denial::ForeignToken);
+        }
+        match self {
+            _ if Timestamp::now() < *expires_at => Ok(()),
+            Self::Token(_) => Err(Denial::ExpiredToken),
+            Self::Link(_) => Err(Denial::Link("This link has expired")),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use hearth_protocol::api::REQUEST_ID;
+use axum::body::Body;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::request::Parts;
 use http::{Request, Response, StatusCode, Version};
@@ -11,13 +11,11 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::InspectReader;
-use uuid::Uuid;
 
-use super::admission::{Admitted, Denial};
-use super::websocket::{self, Offer};
-use super::{Proxy, shell};
-use crate::guest::Body;
+use super::admission::Denial;
+use super::{link, websocket};
 use crate::lifecycle::{Exchange, Pass};
 
 /// Request headers that are for the proxy.
@@ -26,50 +24,10 @@ const FORCE_HTTP2: &str = "x-aws-proxy-force-h2";
 const HOP_BY_HOP: [&str; 6] =
     ["connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
 
-impl Proxy {
-    pub(super) async fn answer(&self, dialled: &str, request: Request<Incoming>) -> Response<Body> {
-        let id = HeaderValue::try_from(Uuid::new_v4().to_string()).expect("a UUID is plain text");
-        let mut response =
-            self.route(dialled, request, &id).await.unwrap_or_else(Denial::into_response);
-        response.headers_mut().entry(REQUEST_ID).or_insert(id);
-        response
-    }
-
-    async fn route(
-        &self,
-        dialled: &str,
-        request: Request<Incoming>,
-        id: &HeaderValue,
-    ) -> Result<Response<Body>, Denial> {
-        tracing::debug!("a request has come");
-        let (mut head, body) = request.into_parts();
-        let offer = Offer::take(&mut head.headers);
-        let offer =
-            offer.ok_or(Denial::BadRequest("The subprotocol lambda-microvms is missing"))?;
-        let upgrade = head
-            .extensions
-            .remove::<OnUpgrade>()
-            .filter(|_| websocket::is_handshake(&head.headers));
-        let Admitted { pass, endpoint, port } = self.admit(dialled, &head, &offer).await?;
-        head.headers.insert(REQUEST_ID, id.clone());
-        let mut response = match port {
-            Some(port) => {
-                forward(Request::from_parts(head, body), upgrade, pass, &endpoint.to_string(), port)
-                    .await?
-            }
-            None => shell::open(&head, upgrade, pass).await?,
-        };
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            offer.complete(response.headers_mut());
-        }
-        Ok(response)
-    }
-}
-
-async fn forward(
+pub(super) async fn forward(
     request: Request<Incoming>,
     upgrade: Option<OnUpgrade>,
-    Pass { channel, exchange }: Pass,
+    Pass { channel, exchange, .. }: Pass,
     host: &str,
     port: u16,
 ) -> Result<Response<Body>, Denial> {
@@ -96,21 +54,28 @@ async fn forward(
     tracing::debug!("the app has answered");
     let (mut head, body) = response.map_err(|_| Denial::AppUnreachable)?.into_parts();
     strip(&mut head.headers, None);
+    link::guard_cookie(&mut head.headers);
     // An app that speaks HTTP/1.0 must not cost the client its connection.
     head.version = Version::HTTP_11;
     if head.status == StatusCode::SWITCHING_PROTOCOLS {
-        let (client, app) = upgrade.zip(head.extensions.remove()).ok_or(Denial::AppUnreachable)?;
+        let app = head.extensions.remove::<OnUpgrade>();
+        let ((client, app), exchange) =
+            (upgrade.zip(app).ok_or(Denial::AppUnreachable)?, Arc::clone(&exchange));
         websocket::mark_upgrade(&mut head.headers);
-        tokio::spawn(splice(client, app, Arc::clone(&exchange)));
+        tokio::spawn(async move { splice(client, TokioIo::new(app.await?), &exchange).await });
     }
     Ok(Response::from_parts(head, watched(body, &exchange)))
 }
 
-/// Relays the bytes of a WebSocket without a look.
-async fn splice(client: OnUpgrade, app: OnUpgrade, exchange: Arc<Exchange>) -> Result<()> {
-    let (client, app) = tokio::try_join!(client, app)?;
-    let [mut client, mut app] =
-        [client, app].map(|it| InspectReader::new(TokioIo::new(it), |_| exchange.touch()));
+/// Relays the bytes of an upgraded connection without a look.
+pub(super) async fn splice(
+    client: OnUpgrade,
+    app: impl AsyncRead + AsyncWrite + Unpin,
+    exchange: &Exchange,
+) -> Result<()> {
+    exchange.excuse();
+    let mut client = InspectReader::new(TokioIo::new(client.await?), |_| exchange.touch());
+    let mut app = InspectReader::new(app, |_| exchange.touch());
     Ok(tokio::io::copy_bidirectional(&mut client, &mut app).await.map(drop)?)
 }
 
@@ -131,7 +96,7 @@ fn takes_trailers(headers: &HeaderMap) -> bool {
 /// Each frame counts as activity, and the exchange lasts as long as the body.
 fn watched(body: Incoming, exchange: &Arc<Exchange>) -> Body {
     let exchange = Arc::clone(exchange);
-    body.inspect_frame(move |_| exchange.touch()).boxed()
+    Body::new(body.inspect_frame(move |_| exchange.touch()))
 }
 
 /// Removes the headers that are for one hop only, and those that begin with `prefix`.

@@ -5,6 +5,9 @@
 
 mod admission;
 mod forward;
+mod inside;
+mod link;
+mod route;
 mod shell;
 mod websocket;
 

@@ -1,6 +1,7 @@
 //! The shell's WebSocket, in AWS's framing.
 
 use anyhow::Result;
+use axum::body::Body;
 use bytes::BytesMut;
 use futures::{SinkExt, StreamExt};
 use hearth_protocol::guest::{Resize, SHELL_PREFIX, Stream};
@@ -20,7 +21,6 @@ use uuid::Uuid;
 
 use super::admission::Denial;
 use super::websocket;
-use crate::guest::Body;
 use crate::lifecycle::Pass;
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -41,6 +41,7 @@ pub(super) async fn open(
     };
     let terminal = start.await.map_err(|_| Denial::NoShell)?;
     pass.exchange.answered();
+    pass.exchange.excuse();
     tokio::spawn(relay(upgrade, terminal, name, pass));
 
     let mut response = Response::builder().status(StatusCode::SWITCHING_PROTOCOLS);
@@ -53,7 +54,7 @@ async fn relay(
     upgrade: OnUpgrade,
     terminal: Stream,
     name: String,
-    Pass { channel, exchange }: Pass,
+    Pass { channel, exchange, .. }: Pass,
 ) -> Result<()> {
     let limits = WebSocketConfig::default()
         .max_message_size(Some(MAX_MESSAGE_BYTES))

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use hearth_client::Client;
-use hearth_protocol::ImageName;
 use hearth_protocol::api::{BuildSpec, Hook, Hooks, Resources};
+use hearth_protocol::{ImageName, ImageVersion};
 
 use super::options::Options;
 use super::source;
@@ -58,19 +58,22 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         ..client.build_spec(uri)
     };
     let version = client.start_build(&args.name, spec, options).await?;
-    let follow = async {
-        let mut log = client.build_log(&args.name, version);
-        while let Some(lines) = log.next(true).await? {
-            lines.iter().for_each(|line| terminal::say(&line.text));
-        }
-        anyhow::Ok(())
-    };
+    see_through(client, &args.name, version, started).await
+}
+
+/// Shows a build's log, and fails if the build does. An interrupt cancels it.
+pub(crate) async fn see_through(
+    client: &Client,
+    name: &ImageName,
+    version: ImageVersion,
+    started: Instant,
+) -> Result<()> {
     tokio::select! {
-        followed = follow => followed?,
-        () = terminal::stop_signal()? => client.cancel_builds(&args.name).await?,
+        followed = client.build_log(name, version).follow(terminal::say) => followed?,
+        () = terminal::stop_signal()? => client.cancel_builds(name).await?,
     }
-    client.built(&args.name, version).await?;
-    eprintln!("Built {} version {version} in {:.2} s", args.name, started.elapsed().as_secs_f32());
+    client.built(name, version).await?;
+    eprintln!("Built {name} version {version} in {:.2} s", started.elapsed().as_secs_f32());
     Ok(())
 }
 

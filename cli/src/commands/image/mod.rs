@@ -1,6 +1,6 @@
 //! `hearth image`
 
-mod build;
+pub(super) mod build;
 mod options;
 mod source;
 

@@ -119,7 +119,7 @@ pub(crate) fn run(command: Command, extra: Extra) -> Result<()> {
 }
 
 fn client_for(service: &Service) -> Result<Client> {
-    Ok(Client::new(Settings { region: service.region.clone(), ..Settings::from_env()? })?)
+    Ok(Client::new(Settings::from_env()?)?.in_region(&service.region))
 }
 
 impl Place {

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 #[cfg(test)]
-pub(crate) use self::routes::aws_operations;
+pub(crate) use self::routes::{aws_operations, own_operations};
 use crate::error::{Error, Result, invalid};
 use crate::model::Input;
 use crate::store::ClientToken;

@@ -4,9 +4,10 @@ use hearth_protocol::api::{AWS_PREFIX, CONNECTORS_PREFIX, HEARTH_PREFIX, TAGS_PR
 use http::{Method, StatusCode};
 
 use super::{Operation, Route};
-use crate::model::{Input, connector_inputs as connector, inputs};
+use crate::model::{Input, connector_inputs as connector, inputs, own_inputs as ours};
 use crate::operations::{
-    builds, connectors, images, loans, logins, logs, managed, microvms, tags, tokens, versions,
+    builds, connectors, copies, images, launches, lifetimes, loans, logins, logs, managed,
+    microvms, tags, tokens, versions,
 };
 
 const MICROVM: &str = "/microvms/{microvmIdentifier}";
@@ -36,7 +37,7 @@ pub(crate) fn aws_operations() -> Vec<Operation> {
     let tag = below(TAGS_PREFIX);
     let net = below(CONNECTORS_PREFIX);
     vec![
-        vm("RunMicrovm", Method::POST, &["/microvms"], &inputs::RUN_MICROVM).to(microvms::run),
+        vm("RunMicrovm", Method::POST, &["/microvms"], &inputs::RUN_MICROVM).to(launches::run),
         vm("ListMicrovms", Method::GET, &["/microvms"], &inputs::LIST_MICROVMS).to(microvms::list),
         vm("GetMicrovm", Method::GET, &[MICROVM], &inputs::MICROVM).to(microvms::get),
         vm("SuspendMicrovm", Method::POST, &[MICROVM, "/suspend"], &inputs::MICROVM).to(microvms::suspend),
@@ -73,19 +74,32 @@ pub(crate) fn aws_operations() -> Vec<Operation> {
 }
 
 #[rustfmt::skip]
-pub(super) fn own_operations() -> Vec<Operation> {
+pub(crate) fn own_operations() -> Vec<Operation> {
     let own = below(HEARTH_PREFIX);
     vec![
-        own("RunMicrovm", Method::POST, &["/microvms"], &inputs::RUN_MICROVM_FREELY).to(microvms::run),
-        own("ChangeMicrovm", Method::POST, &[MICROVM, "/{change}"], &inputs::CHANGE_MICROVM).to(microvms::change_and_wait),
-        own("ReadMicrovmLog", Method::GET, &[MICROVM, "/log"], &inputs::MICROVM_LOG).to(logs::of_microvm),
-        own("ReadBuildLog", Method::GET, &[VERSION, "/log"], &inputs::BUILD_LOG).to(logs::of_build),
-        own("BuildMicrovmImage", Method::POST, &[IMAGE, "/versions"], &inputs::BUILD_IMAGE).to(builds::build_image),
+        own("LaunchMicrovm", Method::POST, &["/microvms"], &ours::LAUNCH_MICROVM).to(launches::launch),
+        own("ListMicrovms", Method::GET, &["/microvms"], &ours::LIST_MICROVMS).to(microvms::list_details),
+        own("GetMicrovm", Method::GET, &[MICROVM], &inputs::MICROVM).to(microvms::get_details),
+        own("ChangeMicrovm", Method::POST, &[MICROVM, "/{change}"], &ours::CHANGE_MICROVM).to(microvms::change_and_wait),
+        own("UpdateLifetime", Method::PATCH, &[MICROVM], &ours::UPDATE_LIFETIME).to(lifetimes::update),
+        own("KeepAlive", Method::POST, &[MICROVM, "/keepalive"], &ours::KEEP_ALIVE).to(lifetimes::keep_alive),
+        own("StopMicrovm", Method::POST, &[MICROVM, "/stop"], &inputs::MICROVM).to(lifetimes::stop),
+        own("ForkMicrovm", Method::POST, &[MICROVM, "/fork"], &ours::FORK).to(copies::fork),
+        own("TakeCheckpoint", Method::POST, &[MICROVM, "/checkpoints"], &ours::TAKE_CHECKPOINT).to(copies::checkpoint),
+        own("DeleteCheckpoint", Method::DELETE, &[MICROVM, "/checkpoints/{name}"], &ours::CHECKPOINT).to(copies::delete_checkpoint),
+        own("RollBack", Method::POST, &[MICROVM, "/rollback"], &ours::ROLL_BACK).to(copies::roll_back),
+        own("CommitMicrovm", Method::POST, &[MICROVM, "/commit"], &ours::COMMIT).to(copies::commit),
+        own("CreateScopedToken", Method::POST, &[MICROVM, "/tokens"], &ours::CREATE_SCOPED_TOKEN).to(tokens::for_operations),
+        own("CreateLink", Method::POST, &[MICROVM, "/links"], &ours::CREATE_LINK).to(tokens::link),
+        own("ReadMicrovmLog", Method::GET, &[MICROVM, "/log"], &ours::MICROVM_LOG).to(logs::of_microvm),
+
+        own("ReadBuildLog", Method::GET, &[VERSION, "/log"], &ours::BUILD_LOG).to(logs::of_build),
+        own("BuildMicrovmImage", Method::POST, &[IMAGE, "/versions"], &ours::BUILD_IMAGE).to(builds::build_image),
         own("CancelBuild", Method::POST, &[VERSION, "/cancel"], &inputs::VERSION).to(builds::cancel),
-        own("LendCredentials", Method::PUT, &["/loans/{roleArn}"], &inputs::LOAN).to(loans::put),
-        own("ReclaimCredentials", Method::DELETE, &["/loans/{roleArn}"], &inputs::LOAN).to(loans::delete),
-        own("PutLogin", Method::PUT, &["/logins/{registry}"], &inputs::PUT_LOGIN).to(logins::put),
-        own("DeleteLogin", Method::DELETE, &["/logins/{registry}"], &inputs::LOGIN).to(logins::delete),
-        own("ListLogins", Method::GET, &["/logins"], &inputs::NOTHING).to(logins::list),
+        own("LendCredentials", Method::PUT, &["/loans/{roleArn}"], &ours::LOAN).to(loans::put),
+        own("ReclaimCredentials", Method::DELETE, &["/loans/{roleArn}"], &ours::LOAN).to(loans::delete),
+        own("PutLogin", Method::PUT, &["/logins/{registry}"], &ours::PUT_LOGIN).to(logins::put),
+        own("DeleteLogin", Method::DELETE, &["/logins/{registry}"], &ours::LOGIN).to(logins::delete),
+        own("ListLogins", Method::GET, &["/logins"], &ours::NOTHING).to(logins::list),
     ]
 }

@@ -1,10 +1,11 @@
 //! Times launches, wakes and rebuilds, in turns with a bare restore of the same app.
 //!
-//! Its arguments are the number of runs, and the file for the figures as JSON.
+//! Its arguments are the number of runs, the file for the figures as JSON, and the parts to run.
 
 mod api;
 mod bare;
 mod builds;
+mod inside;
 mod ours;
 mod report;
 mod serverless;
@@ -32,9 +33,12 @@ const STORED_RECORDS: u32 = 10_000;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
-    let (runs, file) = arguments.next().zip(arguments.next()).context("usage: bench RUNS FILE")?;
+    let (runs, file) =
+        arguments.next().zip(arguments.next()).context("usage: bench RUNS FILE PART...")?;
     let (runs, engine): (usize, EngineKind) =
         (runs.parse()?, setting("HEARTH_TEST_ENGINE")?.parse()?);
+    let parts: Vec<_> = arguments.collect();
+    let wants = |part: &str| parts.iter().any(|it| it == part);
     seal()?;
     let (ours, app) = (Ours::start()?, Project::new("bench")?);
     ours.build(&app).await?;
@@ -43,24 +47,39 @@ async fn main() -> Result<()> {
     let (runtime, edits) = (bare::runtime(), runs.div_ceil(10));
     let base = runtime.bases().layer(Base::Python)?;
     let mut rows = Vec::new();
+    let forks = runs.div_ceil(3);
     if engine == EngineKind::Gvisor {
         let mut bare = bare::Gvisor::prepare(&runtime, &base).context("preparing the baseline")?;
-        rows.extend(launches_and_wakes(&ours, &app, &mut bare, runs).await?.0);
-        rows.extend(serverless::compare(&ours, &app, &mut bare, edits).await?);
-        rows.extend(builds::compare(&ours, &app, &mut bare, &base, edits).await?);
+        if wants("launch") {
+            rows.extend(launches_and_wakes(&ours, &app, &mut bare, runs).await?);
+        }
+        if wants("inside") {
+            rows.push(inside::execs(&ours, &app, &mut bare, runs).await?);
+            rows.push(inside::forks(&ours, &app, &mut bare, forks).await?);
+        }
+        if wants("build") {
+            rows.extend(serverless::compare(&ours, &app, &mut bare, edits).await?);
+            rows.extend(builds::compare(&ours, &app, &mut bare, &base, edits).await?);
+        }
     } else {
         let mut bare =
             bare::Firecracker::prepare(runtime, &base).context("preparing the baseline")?;
-        let (launches, restores) = launches_and_wakes(&ours, &app, &mut bare, runs).await?;
-        let mut rebuilds = Vec::new();
-        for edit in 0..edits {
-            settle().await?;
-            rebuilds.push(ours.rebuild(&app, edit).await?);
+        if wants("launch") {
+            rows.extend(launches_and_wakes(&ours, &app, &mut bare, runs).await?);
         }
-        rows.extend(launches);
-        rows.push(Row::new("rebuild", rebuilds, &restores, None));
+        if wants("inside") {
+            rows.push(inside::forks(&ours, &app, &mut bare, forks).await?);
+        }
+        if wants("build") {
+            rows.push(rebuilds(&ours, &app, &mut bare, edits).await?);
+        }
     }
-    if !is_emulated() {
+    if wants("inside") {
+        rows.extend(inside::transfers(&ours, &app).await?);
+    }
+    if wants("api") && !is_emulated() {
+        // Its record is the one that is copied.
+        ours.terminate(&ours.launch(&app).await?.1).await?;
         let (_, microvm) = ours.launch(&app).await?;
         for (records, label) in [(0, ""), (STORED_RECORDS, ", 10,000 records")] {
             if records > 0 {
@@ -84,13 +103,24 @@ async fn main() -> Result<()> {
     Ok(fs_err::write(file, serde_json::to_vec(&rows)?)?)
 }
 
-/// Also returns the times of the bare restores.
+async fn rebuilds(ours: &Ours, app: &Project, bare: &mut impl Bare, edits: usize) -> Result<Row> {
+    let [mut restores, mut rebuilds] = [const { Vec::new() }; 2];
+    for edit in 0..edits {
+        bare.get_ready()?;
+        settle().await?;
+        restores.push(bare.restore()?);
+        settle().await?;
+        rebuilds.push(ours.rebuild(app, edit).await?);
+    }
+    Ok(Row::new("rebuild", rebuilds, &restores, None))
+}
+
 async fn launches_and_wakes(
     ours: &Ours,
     app: &Project,
     bare: &mut impl Bare,
     runs: usize,
-) -> Result<([Row; 2], Vec<Duration>)> {
+) -> Result<[Row; 2]> {
     let [mut restores, mut launches, mut wakes] = [const { Vec::new() }; 3];
     // The first round warms the caches of both sides, and does not count.
     for round in 0..=runs {
@@ -109,11 +139,10 @@ async fn launches_and_wakes(
             wakes.push(wake);
         }
     }
-    let rows = [
+    Ok([
         Row::new("launch", launches, &restores, Some(LAUNCH_TARGET)),
         Row::new("wake, process kept", wakes, &restores, Some(WAKE_TARGET)),
-    ];
-    Ok((rows, restores))
+    ])
 }
 
 /// Waits until the machine is quiet, so that neither side pays for the other's background work.

@@ -121,8 +121,11 @@ async fn the_webhook_example_starts_one_microvm_for_each_delivery() {
         tail.prints(printed);
     }
     assert!(deliver(3, "wrong").is_err());
-    let states =
-        async || Vec::from_iter(world.api.microvms().await.unwrap().iter().map(|it| it.state));
+    let states = async || {
+        Vec::from_iter(
+            world.api.microvms(&[]).await.unwrap().iter().map(|it| it.microvm.summary.state),
+        )
+    };
     until("both have ended by themselves", async || {
         states().await == [MicrovmState::Terminated; 2]
     })

@@ -48,6 +48,13 @@ impl World {
         table.lines().filter_map(|line| Some(line.split_once(':')?.0.trim().to_owned())).collect()
     }
 
+    /// The most memory that the server has held so far.
+    pub(crate) fn peak_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid().unwrap())).unwrap();
+        let kib = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
+        kib.unwrap().parse::<u64>().unwrap() >> 10
+    }
+
     pub(crate) fn mounts(&self) -> String {
         fs::read_to_string(format!("/proc/{}/mountinfo", self.pid().unwrap())).unwrap()
     }

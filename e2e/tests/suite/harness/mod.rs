@@ -12,12 +12,14 @@ use std::ffi::OsStr;
 use std::fmt::{Debug, Display};
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use hearth_client::{Client, Error, zip_folder};
 use hearth_e2e::{Server, output, seal, setting, sh, source};
-use hearth_protocol::api::{BuildSpec, Hook, Hooks, IdlePolicy, Resources, RunMicrovm, Version};
-use hearth_protocol::token;
+use hearth_protocol::api::{
+    BuildSpec, Hook, Hooks, IdlePolicy, Microvm, Resources, RunMicrovm, Version,
+};
+use hearth_protocol::{MicrovmRef, token};
 use reqwest::Response;
 use strum::VariantArray;
 use tempfile::TempDir;
@@ -138,7 +140,36 @@ impl World {
     }
 
     pub(crate) async fn launch(&self, launch: RunMicrovm) -> Vm {
-        let record = self.api.run(&launch).await.unwrap();
+        self.adopt(self.api.run(&launch).await.unwrap()).await
+    }
+
+    /// One that was launched by a command, or forked.
+    pub(crate) async fn find(&self, name: &str) -> Vm {
+        self.adopt(self.api.microvm(name.parse::<MicrovmRef>().unwrap()).await.unwrap()).await
+    }
+
+    /// Runs `hearth` with the words of a shell's line, and returns its output or its messages.
+    pub(crate) fn run(&self, line: &str) -> anyhow::Result<String> {
+        output(&mut self.typed(line)).map(|(output, _)| output)
+    }
+
+    #[track_caller]
+    pub(crate) fn ok(&self, line: &str) -> String {
+        self.run(line).unwrap_or_else(|error| panic!("hearth {line}: {error}"))
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self, line: &str) -> serde_json::Value {
+        self.ok(&format!("{line} --json")).parse().unwrap()
+    }
+
+    pub(crate) fn typed(&self, line: &str) -> Command {
+        let mut command = self.command();
+        command.args(shlex::split(line).unwrap()).stdin(Stdio::null());
+        command
+    }
+
+    async fn adopt(&self, record: Microvm) -> Vm {
         let app = self.api.app(&record, token::DEFAULT_PORT).await.unwrap();
         Vm { id: record.summary.microvm_id, record, app, api: self.api.clone() }
     }

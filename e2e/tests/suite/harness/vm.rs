@@ -1,6 +1,6 @@
 //! A launched microVM, as a test drives it.
 
-use hearth_client::{App, Client};
+use hearth_client::{App, Client, Inside};
 use hearth_protocol::MicrovmId;
 use hearth_protocol::api::{Microvm, MicrovmState};
 use hearth_protocol::host::Change;
@@ -28,6 +28,10 @@ impl Vm {
 
     pub(crate) async fn get(&self, path: &str) -> Response {
         self.app.get(path).send().await.unwrap()
+    }
+
+    pub(crate) async fn inside(&self) -> Inside {
+        self.api.inside(self.id).await.unwrap()
     }
 
     pub(crate) async fn state(&self) -> MicrovmState {

@@ -18,10 +18,27 @@ use crate::{durable, program};
 /// x86 has interrupts for 17 devices, and a guest has others besides these.
 const MOST_DRIVES: usize = 10;
 
-pub(super) struct Drive {
-    pub(super) file: PathBuf,
-    /// The folders in it that are layers, bottom first.
-    pub(super) layers: Vec<String>,
+/// The layers of each drive. If they are too many, some share: not the first, which is often
+/// large, nor the last, which changes most often. A stopped microVM boots on the drives that its
+/// image was built with, so a change here is a change of format.
+fn groups(layers: &[Layer]) -> impl Iterator<Item = &[Layer]> {
+    let (base, rest) = layers.split_at(1);
+    let (middle, top) = rest.split_at(rest.len().saturating_sub(1));
+    let per_drive = middle.len().div_ceil(MOST_DRIVES - 2).max(1);
+    [base].into_iter().chain(middle.chunks(per_drive)).chain(top.chunks(1))
+}
+
+/// The folders in a drive that are layers, bottom first.
+fn folders(group: &[Layer]) -> Vec<String> {
+    match group.len() {
+        1 => vec![".".into()],
+        count => (0..count).map(|number| number.to_string()).collect(),
+    }
+}
+
+/// Those folders for each drive.
+pub(super) fn layout(layers: &[Layer]) -> Vec<Vec<String>> {
+    groups(layers).map(folders).collect()
 }
 
 pub(super) struct Drives {
@@ -33,14 +50,10 @@ impl Drives {
         Self { dir: dir.to_owned() }
     }
 
-    /// The drives that hold `layers`. If those are too many, some share: not the first, which is
-    /// often large, nor the last, which changes most often.
-    pub(super) async fn of(&self, layers: &[Layer]) -> Result<Vec<Drive>> {
-        let (base, rest) = layers.split_at(1);
-        let (middle, top) = rest.split_at(rest.len().saturating_sub(1));
-        let per_drive = middle.len().div_ceil(MOST_DRIVES - 2).max(1);
+    /// The files of the drives that hold `layers`.
+    pub(super) async fn of(&self, layers: &[Layer]) -> Result<Vec<PathBuf>> {
         let mut drives = Vec::new();
-        for group in [base].into_iter().chain(middle.chunks(per_drive)).chain(top.chunks(1)) {
+        for group in groups(layers) {
             drives.push(match group {
                 [layer] => self.alone(layer.clone()).await?,
                 _ => self.together(group.to_vec()).await?,
@@ -64,30 +77,29 @@ impl Drives {
         .await
     }
 
-    async fn alone(&self, layer: Layer) -> Result<Drive> {
+    async fn alone(&self, layer: Layer) -> Result<PathBuf> {
         let file = self.dir.join(format!("{}.erofs", layer.id()));
         let import = move |draft: &Path| {
             fs::remove_file(draft)?;
             jail::import(&pack(&layer)?, draft)
         };
-        Ok(Drive { file: blocking(|| make_once(file, import)).await?, layers: vec![".".into()] })
+        blocking(|| make_once(file, import)).await
     }
 
-    async fn together(&self, group: Vec<Layer>) -> Result<Drive> {
+    async fn together(&self, group: Vec<Layer>) -> Result<PathBuf> {
         let ids: String = group.iter().map(|layer| layer.id().to_string()).collect();
         let file = self.dir.join(format!("{}.erofs", blake3::hash(ids.as_bytes())));
-        let names: Vec<_> = (0..group.len()).map(|number| number.to_string()).collect();
         // Removed out here, where the layers are not mounted in it.
         let tree = TempDir::new_in(&self.dir)?;
-        let (root, layers) = (tree.path().to_owned(), names.clone());
+        let root = tree.path().to_owned();
         let file = with_private_mounts(move |mounts| {
-            for (layer, name) in group.iter().zip(names) {
+            for (layer, name) in group.iter().zip(folders(&group)) {
                 fs::create_dir(root.join(&name))?;
                 mounts.bind(&layer.tree(), &root.join(name))?;
             }
             make_once(file, |draft| mkfs_erofs(&root, draft))
         });
-        Ok(Drive { file: file.await?, layers })
+        file.await
     }
 }
 

@@ -6,7 +6,6 @@ use anyhow::Result;
 use cpio::NewcBuilder;
 use hearth_protocol::guest::{BOOT_FILE, Boot};
 
-use super::drives::Drive;
 use crate::Runtime;
 
 const EXECUTABLE_FILE: u32 = 0o100_755;
@@ -29,8 +28,7 @@ impl Initramfs {
         Ok(Self { common, modules })
     }
 
-    pub(super) fn with_drives(&self, drives: &[Drive]) -> Result<Vec<u8>> {
-        let drives = drives.iter().map(|drive| drive.layers.clone()).collect();
+    pub(super) fn with_drives(&self, drives: Vec<Vec<String>>) -> Result<Vec<u8>> {
         let boot = Boot::Firecracker { modules: self.modules.clone(), drives };
         let mut archive = self.common.clone();
         append(&mut archive, BOOT_FILE, &serde_json::to_vec(&boot)?)?;

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::api::SnapshotType;
 use super::jail::{self, MEMORY};
 use super::sparse;
 use crate::engine::Snapshot;
@@ -17,11 +16,11 @@ const WHOLE: &str = "whole";
 /// Readies `dir` for a save that follows `previous`, and returns the snapshot that it will make.
 pub(super) fn begin_generation(
     previous: Option<Snapshot>,
-    kind: SnapshotType,
+    stands_alone: bool,
     dir: &Path,
 ) -> Result<Snapshot> {
     let Some(mut snapshot) = previous else { return Ok(Snapshot::of_image(dir)) };
-    if kind == SnapshotType::Full {
+    if stands_alone {
         snapshot.generations.clear();
         fs_err::write(dir.join(WHOLE), "")?;
     } else if snapshot.generations.len() >= LONGEST_CHAIN {
@@ -36,13 +35,24 @@ pub(super) fn begin_generation(
     Ok(snapshot)
 }
 
-/// Writes all of the snapshot's memory to one file, for a VMM to map. Nothing depends on that file
-/// once its VMM is gone, so it is not synced.
+/// Writes all of the snapshot's memory to one file, for a VMM to map. It is not synced.
 pub(super) fn merge(snapshot: &Snapshot, merged: &Path) -> Result<()> {
-    let Snapshot { base, generations } = snapshot;
+    let Snapshot { base, generations, .. } = snapshot;
+    if let [only] = &generations[..]
+        && is_whole(only)
+    {
+        // So the children of a fork share their pages.
+        return Ok(fs_err::hard_link(only.join(MEMORY), merged)?);
+    }
     let needs_base = !generations.first().is_some_and(|first| is_whole(first));
     stack(needs_base.then_some(base).into_iter().chain(generations).map(AsRef::as_ref), merged)?;
     Ok(jail::make_shareable(merged)?)
+}
+
+/// Makes `dir` a generation that has all of the snapshot's memory.
+pub(super) fn copy(snapshot: &Snapshot, dir: &Path) -> Result<()> {
+    merge(snapshot, &dir.join(MEMORY))?;
+    Ok(fs_err::write(dir.join(WHOLE), "")?)
 }
 
 fn is_whole(generation: &Path) -> bool {

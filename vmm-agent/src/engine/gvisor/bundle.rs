@@ -11,6 +11,7 @@ use fs_err as fs;
 use hearth_protocol::guest::{BOOT_FILE, Boot, IMAGE_DIR, SCRATCH_DIR, STAGE_DIR};
 use serde_json::json;
 
+use crate::capacity::Size;
 use crate::cell::Cell;
 
 pub(super) const GUEST_INIT: &str = "init";
@@ -34,7 +35,7 @@ pub(super) struct Bundle {
 }
 
 impl Bundle {
-    pub(super) fn write(cell: &Cell, guest_init: &Path) -> Result<Self> {
+    pub(super) fn write(cell: &Cell, guest_init: &Path, size: Size) -> Result<Self> {
         let bundle = Self { dir: cell.dir().to_owned() };
         let (root, disk) = (bundle.dir.join("root"), bundle.dir.join("disk"));
         let mount_points = [IMAGE_DIR, SCRATCH_DIR, STAGE_DIR].map(|dir| root.join(&dir[1..]));
@@ -67,6 +68,7 @@ impl Bundle {
                 "dev.gvisor.spec.mount.disk.source": disk,
                 "dev.gvisor.spec.mount.disk.type": "tmpfs",
                 "dev.gvisor.spec.mount.disk.share": "container",
+                "dev.gvisor.spec.mount.disk.options": format!("size={}g", size.disk_gib),
             },
             "linux": {
                 "namespaces": [

@@ -1,6 +1,7 @@
 //! gVisor, for hosts without usable KVM, driven through `runsc`.
 //!
 //! A checkpoint holds memory and disk whole, so a snapshot never has more than one generation.
+//! The disk cannot be had apart, but the checkpoint of a halted guest holds little else.
 
 mod bundle;
 
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use fs_err as fs;
 use hearth_images::Layer;
@@ -16,7 +17,7 @@ use tokio::time::timeout;
 
 use self::bundle::Bundle;
 use super::mounts::with_private_mounts;
-use super::{Door, Engine, Machine, Snapshot, Vmm};
+use super::{Content, Door, Engine, Machine, Snapshot, Vmm};
 use crate::cell::Cell;
 use crate::{Runtime, program};
 
@@ -54,7 +55,7 @@ impl Gvisor {
         // A snapshot maps the guest-init that it was made with, whatever the server has now.
         let guest_init =
             from.map_or(self.guest_init.clone(), |it| it.base.join(bundle::GUEST_INIT));
-        let bundle = Bundle::write(cell, &guest_init)?;
+        let bundle = Bundle::write(cell, &guest_init, machine.size)?;
         let mut create = cell.command(&self.runsc)?;
         create.args(flags(cell)).arg("create").arg("--bundle").arg(cell.dir()).arg(CONTAINER);
 
@@ -83,6 +84,23 @@ impl Engine for Gvisor {
         (snapshot.bytes("pages.img"), snapshot.bytes("checkpoint.img"))
     }
 
+    fn loads_late(&self) -> bool {
+        true
+    }
+
+    fn copy_disk(&self, _: &Snapshot, _: &Path) -> Result<()> {
+        Ok(())
+    }
+
+    /// A checkpoint never changes.
+    fn copy_rest(&self, snapshot: &Snapshot, dir: &Path) -> Result<()> {
+        for file in fs::read_dir(snapshot.newest())? {
+            let file = file?;
+            fs::hard_link(file.path(), dir.join(file.file_name()))?;
+        }
+        Ok(())
+    }
+
     async fn boot(&self, cell: &Cell, machine: &Machine) -> Result<Box<dyn Vmm>> {
         Ok(Box::new(self.create(cell, machine, None).await?))
     }
@@ -107,8 +125,8 @@ struct Sandbox {
 
 #[async_trait]
 impl Vmm for Sandbox {
-    async fn load(&mut self, cell: &Cell) -> Result<()> {
-        let snapshot = self.snapshot.as_ref().context("a booted sandbox has nothing to load")?;
+    async fn load(&mut self, cell: &Cell, snapshot: &Snapshot) -> Result<()> {
+        self.snapshot = Some(snapshot.clone());
         self.runsc(cell, &["restore", "--detach"], Some(snapshot.newest())).await
     }
 
@@ -125,7 +143,13 @@ impl Vmm for Sandbox {
         Ok(())
     }
 
-    async fn save(&mut self, cell: &Cell, dir: &Path, door: &mut Door) -> Result<Snapshot> {
+    async fn save(
+        &mut self,
+        cell: &Cell,
+        dir: &Path,
+        content: Content,
+        door: &mut Door,
+    ) -> Result<Snapshot> {
         let checkpoint = ["checkpoint", "--compression=none", "--leave-running"];
         let Some(base) = self.snapshot.as_ref().map(|snapshot| snapshot.base.clone()) else {
             self.runsc(cell, &checkpoint, Some(dir)).await?;
@@ -138,7 +162,7 @@ impl Vmm for Sandbox {
         // `runsc pause` would cost a further run of `runsc` at every wake.
         cell.cgroup().freeze()?;
         self.is_frozen = true;
-        Ok(Snapshot { base, generations: vec![dir.to_owned()] })
+        Ok(Snapshot { base, generations: vec![dir.to_owned()], content })
     }
 
     fn has_spoiled_snapshot(&self) -> bool {

@@ -14,7 +14,7 @@ use hearth_vmm_agent::Runtime;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Bare, GUEST, HOST, POLL, first_byte};
+use super::{Bare, GUEST, HOST, POLL, QUIET, first_byte};
 use crate::{APP, MEMORY_MIB};
 
 const UID: &str = "1899999999";
@@ -99,6 +99,17 @@ impl Firecracker {
         Ok(cpio::write_cpio(entries, Vec::new())?)
     }
 
+    /// Returns when the app has answered.
+    fn load(&self, tracks_writes: bool) -> Result<Vmm> {
+        let memory = json!({ "backend_type": "File", "backend_path": "memory" });
+        let mut vmm = self.start()?;
+        vmm.call(
+            "PUT /snapshot/load",
+            json!({ "snapshot_path": "state", "mem_backend": memory, "resume_vm": true, "enable_diff_snapshots": tracks_writes }),
+        )?;
+        first_byte(|| true).map(|()| vmm)
+    }
+
     fn start(&self) -> Result<Vmm> {
         let mut jailer = Command::new(self.runtime.jailer());
         jailer
@@ -132,14 +143,21 @@ impl Bare for Firecracker {
     }
 
     fn restore(&mut self) -> Result<Duration> {
-        let memory = json!({ "backend_type": "File", "backend_path": "memory" });
         let started = Instant::now();
-        let mut vmm = self.start()?;
+        self.load(false).map(|_vmm| started.elapsed())
+    }
+
+    /// A diff, laid over a copy of the memory, and a copy of the disk.
+    fn snapshot(&mut self) -> Result<Duration> {
+        let (mut vmm, jail) = (self.load(true)?, self.dir.path().join(JAIL));
+        std::thread::sleep(QUIET);
+        let started = Instant::now();
+        vmm.call("PATCH /vm", json!({ "state": "Paused" }))?;
+        sh(&format!("cd {jail:?}; cp memory fork; chown {UID} fork; cp disk fork-disk"))?;
         vmm.call(
-            "PUT /snapshot/load",
-            json!({ "snapshot_path": "state", "mem_backend": memory, "resume_vm": true }),
+            "PUT /snapshot/create",
+            json!({ "snapshot_type": "Diff", "snapshot_path": "fork-state", "mem_file_path": "fork" }),
         )?;
-        first_byte(|| true)?;
         Ok(started.elapsed())
     }
 }

@@ -12,7 +12,7 @@ use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Bare, GUEST, HOST, first_byte};
+use super::{Bare, GUEST, HOST, QUIET, first_byte};
 use crate::APP;
 
 const GUEST_MAC: &str = "02:00:00:00:00:02";
@@ -63,6 +63,12 @@ impl Gvisor {
         self.run(&["delete", "--force"]).map(|()| elapsed)
     }
 
+    pub(crate) fn restored(&self) -> Result<Running<'_>> {
+        let _hidden = HiddenSettings::new()?;
+        self.run(&["restore", "--detach", "--image-path=checkpoint"])?;
+        first_byte(|| true).map(|()| Running(self))
+    }
+
     fn runsc(&self, action: &[&str]) -> Command {
         let mut runsc = Command::new(&self.runsc);
         runsc.args(["--platform=systrap", "--net-disconnect-ok", "--ignore-cgroups"]);
@@ -98,6 +104,32 @@ impl Bare for Gvisor {
         restore.wait()?;
         self.run(&["delete", "--force"])?;
         answered.map(|()| elapsed)
+    }
+
+    fn snapshot(&mut self) -> Result<Duration> {
+        sh(&format!("cd {:?}; rm -rf fork; mkdir fork", self.dir.path()))?;
+        let _running = self.restored()?;
+        std::thread::sleep(QUIET);
+        let (_hidden, started) = (HiddenSettings::new()?, Instant::now());
+        self.run(&["checkpoint", "--compression=none", "--leave-running", "--image-path=fork"])?;
+        Ok(started.elapsed())
+    }
+}
+
+/// Dropping it ends the guest.
+pub(crate) struct Running<'a>(&'a Gvisor);
+
+impl Running<'_> {
+    pub(crate) fn exec_true(&self) -> Result<Duration> {
+        let started = Instant::now();
+        ensure!(self.0.runsc(&["exec"]).arg("/bin/true").status()?.success(), "runsc exec failed");
+        Ok(started.elapsed())
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.run(&["delete", "--force"]);
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) use self::gvisor::Gvisor;
 const HOST: &str = "192.0.2.1";
 const GUEST: &str = "192.0.2.2";
 const POLL: Duration = Duration::from_millis(1);
+/// For a guest that has just answered to come to rest.
+const QUIET: Duration = Duration::from_millis(300);
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Each engine's `prepare` starts the app once, and snapshots it when it has answered.
@@ -28,6 +30,10 @@ pub(crate) trait Bare {
 
     /// Returns the time from starting the VMM to the app's first byte, and ends the guest.
     fn restore(&mut self) -> Result<Duration>;
+
+    /// Restores a guest, and returns the time that it takes to save it so that another can start
+    /// from there while it runs on. Then it ends the guest.
+    fn snapshot(&mut self) -> Result<Duration>;
 }
 
 pub(crate) fn runtime() -> Runtime {

@@ -1,0 +1,114 @@
+//! Work inside a microVM, at its endpoint.
+
+mod commands;
+mod files;
+mod lines;
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hearth_protocol::api::{CreateScopedToken, HEARTH_PREFIX, ScopedToken};
+use hearth_protocol::inside::{Operation, TUNNEL_PROTOCOL, Usage};
+use hearth_protocol::token::TOKEN_HEADER;
+use hearth_protocol::{MicrovmId, MicrovmRef};
+use reqwest::header::{CONNECTION, UPGRADE};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Upgraded};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use strum::VariantArray;
+use tokio::sync::Mutex;
+
+pub use self::commands::Following;
+pub use self::files::Watching;
+use crate::transport::checked;
+use crate::{Client, Error, Result};
+
+const TOKEN_MINUTES: u32 = 60;
+const RENEW_AFTER: Duration = Duration::from_secs(45 * 60);
+/// For a server that is restarting.
+const RECONNECT_PATIENCE: Duration = Duration::from_secs(120);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+
+/// It has a token for all operations, which it renews.
+#[derive(Clone)]
+pub struct Inside {
+    client: Client,
+    id: MicrovmId,
+    token: Arc<Mutex<(ScopedToken, Instant)>>,
+}
+
+impl Client {
+    pub async fn inside(&self, microvm: impl Into<MicrovmRef>) -> Result<Inside> {
+        let token = self.token_for_all(microvm).await?;
+        Ok(Inside { client: self.clone(), id: token.0.microvm_id, token: Arc::new(token.into()) })
+    }
+
+    async fn token_for_all(
+        &self,
+        microvm: impl Into<MicrovmRef>,
+    ) -> Result<(ScopedToken, Instant)> {
+        let operations = Operation::VARIANTS.into();
+        let request = CreateScopedToken {
+            expiration_in_minutes: TOKEN_MINUTES,
+            operations,
+            allowed_ports: None,
+        };
+        Ok((self.scoped_token(microvm, &request).await?, Instant::now()))
+    }
+}
+
+impl Inside {
+    pub async fn usage(&self) -> Result<Usage> {
+        answer(self.request(Method::GET, "/usage", &()).await?).await
+    }
+
+    /// A TCP connection to that port on the guest's loopback.
+    pub async fn tunnel(&self, port: u16) -> Result<Upgraded> {
+        let request = self.request(Method::GET, "/tunnel", &[("port", port)]).await?;
+        let mut response =
+            request.header(CONNECTION, "Upgrade").header(UPGRADE, TUNNEL_PROTOCOL).send().await?;
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            response = checked(response).await?;
+        }
+        Ok(response.upgrade().await?)
+    }
+
+    async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        query: &impl Serialize,
+    ) -> Result<RequestBuilder> {
+        let mut token = self.token.lock().await;
+        if token.1.elapsed() > RENEW_AFTER {
+            *token = self.client.token_for_all(self.id).await?;
+        }
+        let query = serde_urlencoded::to_string(query).map_err(io::Error::other)?;
+        let url = format!("{}{HEARTH_PREFIX}{path}?{query}", token.0.endpoint.url());
+        Ok(self.client.http.request(method, url).header(TOKEN_HEADER, token.0.token.expose()))
+    }
+}
+
+async fn send(request: RequestBuilder) -> Result<Response> {
+    checked(request.send().await?).await
+}
+
+async fn answer<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    Ok(send(request).await?.json().await?)
+}
+
+/// For a request that may be made twice.
+async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match attempt().await {
+            Err(Error::Http(_) | Error::Unreachable(..))
+                if started.elapsed() < RECONNECT_PATIENCE =>
+            {
+                tokio::time::sleep(RECONNECT_PAUSE).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Copies of a microVM: the children of a fork, checkpoints, and an image of its files.
+
+use hearth_protocol::api::{
+    BuildImage, BuildOptions, BuildSpec, Children, CodeArtifact, Commit, Details, Fork,
+    MICROVM_SCHEME, MicrovmState, RollBack, StartedBuild, TakeCheckpoint,
+};
+use hearth_protocol::host::{Child, Epoch, Job, LogTarget, Order, Placement};
+use hearth_protocol::{MicrovmId, Timestamp};
+use serde::Deserialize;
+
+use super::images::OnImage;
+use super::microvms::{OnMicrovm, details, ended, submit};
+use super::{Plane, builds, launches};
+use crate::Caller;
+use crate::error::{Result, invalid};
+use crate::store::{MicrovmRecord, MicrovmSettings};
+
+#[derive(Deserialize)]
+pub(crate) struct Named {
+    name: String,
+}
+
+/// Answers when the parent's state is copied. Like a launch, it does not wait for the children.
+pub(crate) async fn fork(plane: Plane, caller: Caller, input: OnMicrovm<Fork>) -> Result<Children> {
+    let mut parent = input.find(&plane, &caller).await?;
+    let (Fork { count, checkpoint, tags }, placement) = (input.rest, parent.placement);
+    parent.tags.extend(tags.unwrap_or_default());
+    parent.tags = launches::checked_tags(parent.tags)?;
+
+    let mut records = Vec::new();
+    let forked = async {
+        for _ in 0..count.unwrap_or(1) {
+            let inserted =
+                launches::insert(&plane, &caller, child_of(&plane, parent.clone())).await?;
+            records.push(inserted.ok_or_else(|| ended(placement.microvm))?);
+        }
+        let order = |it: &MicrovmRecord| Child {
+            placement: it.placement,
+            lifetime: it.lifetime,
+            log: it.settings.log.clone(),
+        };
+        let job = Job::Fork { children: records.iter().map(order).collect(), checkpoint };
+        submit(&plane, placement, Order::Work { placement, job }).await
+    };
+    if let Err(error) = forked.await {
+        for record in records {
+            plane.store.forget_microvm(record.placement.microvm).await?;
+        }
+        return Err(error);
+    }
+    Ok(Children { children: records.into_iter().map(|it| details(&caller, it)).collect() })
+}
+
+fn child_of(plane: &Plane, parent: MicrovmRecord) -> MicrovmRecord {
+    let (id, now) = (MicrovmId::random(), Timestamp::now());
+    let log = parent.settings.log.map(|log| LogTarget {
+        stream: log.stream.replace(&log.source, &id.to_string()),
+        source: id.to_string(),
+        ..log
+    });
+    MicrovmRecord {
+        placement: Placement { microvm: id, epoch: Epoch::FIRST },
+        state: MicrovmState::Pending,
+        reason: None,
+        endpoint: plane.new_endpoint(),
+        name: None,
+        settings: MicrovmSettings {
+            forked_from: Some(parent.placement.microvm),
+            log,
+            ..parent.settings
+        },
+        lifetime: parent.lifetime.in_new_term(now),
+        checkpoints: Vec::new(),
+        started_at: now,
+        terminated_at: None,
+        ..parent
+    }
+}
+
+pub(crate) async fn checkpoint(
+    plane: Plane,
+    caller: Caller,
+    input: OnMicrovm<TakeCheckpoint>,
+) -> Result<Details> {
+    input.work(&plane, &caller, Job::Checkpoint(input.rest.clone())).await
+}
+
+pub(crate) async fn delete_checkpoint(
+    plane: Plane,
+    caller: Caller,
+    input: OnMicrovm<Named>,
+) -> Result<Details> {
+    input.work(&plane, &caller, Job::DeleteCheckpoint(input.rest.name.clone())).await
+}
+
+pub(crate) async fn roll_back(
+    plane: Plane,
+    caller: Caller,
+    input: OnMicrovm<RollBack>,
+) -> Result<Details> {
+    input.work(&plane, &caller, Job::RollBack(input.rest.checkpoint.clone())).await
+}
+
+/// A build with the settings of the microVM's own version, and the microVM as its artifact.
+pub(crate) async fn commit(
+    plane: Plane,
+    caller: Caller,
+    input: OnMicrovm<Commit>,
+) -> Result<StartedBuild> {
+    let MicrovmRecord { placement, build, image, version, terminated_at, .. } =
+        input.find(&plane, &caller).await?;
+    if terminated_at.is_some() {
+        return Err(ended(placement.microvm));
+    }
+    let uri = format!("{MICROVM_SCHEME}{}", placement.microvm);
+    let source = plane.store.version(caller.account, &image, Some(version)).await?;
+    let source = source.filter(|it| it.build == build).ok_or_else(|| {
+        invalid(format!("Version {version} of {image} has been deleted, and its settings with it. Build an image from {uri} instead."))
+    })?;
+    let spec = BuildSpec { code_artifact: CodeArtifact { uri }, ..source.spec };
+    let rest = BuildImage { spec, options: BuildOptions::default() };
+    builds::build_image(
+        plane,
+        caller,
+        OnImage { image_identifier: input.rest.image_identifier, rest },
+    )
+    .await
+}

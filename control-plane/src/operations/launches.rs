@@ -1,0 +1,169 @@
+//! Records a new microVM, and has the host launch it.
+
+use std::collections::BTreeMap;
+
+use hearth_protocol::api::{
+    Details, ErrorKind, Hook, Launch, Microvm, MicrovmState, RunMicrovm, Tags, VersionStatus,
+};
+use hearth_protocol::host::{Epoch, LaunchSpec, Order, Placement, Role};
+use hearth_protocol::{Endpoint, MicrovmId, Secret};
+use tokio::sync::MutexGuard;
+
+use super::microvms::{as_on_aws, details};
+use super::tags::MOST_TAGS;
+use super::{Plane, lifetimes, logs, network, or_earlier, refuse_if_set};
+use crate::error::{Error, Result, invalid, not_found};
+use crate::store::{MicrovmRecord, MicrovmSettings};
+use crate::{Caller, ControlPlane};
+
+/// How often a random endpoint is drawn before a launch gives up. Clashes are rare.
+const ENDPOINT_DRAWS: usize = 3;
+const MOST_ENVIRONMENT_BYTES: usize = 128 << 10;
+
+impl ControlPlane {
+    pub(super) fn new_endpoint(&self) -> Endpoint {
+        Endpoint::random(self.config.endpoint_domain.as_deref(), self.config.endpoint_port)
+    }
+
+    async fn launch_turn(&self, client_token: &str) -> MutexGuard<'_, ()> {
+        let hash = blake3::hash(client_token.as_bytes());
+        self.launch_turns[usize::from(hash.as_bytes()[0])].lock().await
+    }
+}
+
+pub(crate) async fn run(plane: Plane, caller: Caller, run: RunMicrovm) -> Result<Microvm> {
+    launch(plane, caller, Launch { run, ..Launch::default() }).await.map(as_on_aws)
+}
+
+/// A repeat gets the first answer again, whatever has become of the microVM.
+pub(crate) async fn launch(plane: Plane, caller: Caller, input: Launch) -> Result<Details> {
+    // Repeats take turns, so that none is told of a microVM that the host then refuses.
+    let _turn = match &caller.client_token {
+        Some(it) => Some(plane.launch_turn(&it.token).await),
+        None => None,
+    };
+    let earlier = plane.store.earlier_microvm(caller.account, caller.client_token.as_ref());
+    let record = or_earlier(launch_once(&plane, &caller, input).await, earlier).await?;
+    Ok(details(
+        &caller,
+        MicrovmRecord { state: MicrovmState::Pending, reason: None, terminated_at: None, ..record },
+    ))
+}
+
+async fn launch_once(plane: &Plane, caller: &Caller, input: Launch) -> Result<MicrovmRecord> {
+    let lifetime = lifetimes::first(plane, &input)?;
+    let Launch { run, name, tags, environment, .. } = input;
+    refuse_if_set("kmsKeyIdentifier", run.kms_key_identifier)?;
+    if name.as_ref().is_some_and(|it| it.starts_with("microvm-")) {
+        return Err(invalid("A name cannot begin with \"microvm-\", as IDs do."));
+    }
+    let (tags, environment) = (
+        checked_tags(tags.unwrap_or_default())?,
+        checked_environment(environment.unwrap_or_default())?,
+    );
+    let ingress = network::ingress(run.ingress_network_connectors)?;
+    let image = caller.image_name(&run.image_identifier)?;
+    let inactive = || {
+        not_found(format!("No active version found for MicroVM image {}", caller.image_arn(&image)))
+    };
+    let pinned =
+        run.image_version.map(|version| version.parse()).transpose().map_err(|_| inactive())?;
+    let version = plane.store.version(caller.account, &image, pinned).await?;
+    let version =
+        version.filter(|version| version.status == VersionStatus::Active).ok_or_else(inactive)?;
+    if run.run_hook_payload.is_some()
+        && !version.spec.hooks.unwrap_or_default().is_enabled(Hook::Run)
+    {
+        return Err(invalid(
+            "The run hook must be enabled in the MicroVM image to pass the run hook payload",
+        ));
+    }
+    let connectors = [&run.egress_network_connectors, &version.spec.egress_network_connectors];
+    let (egress_connector, egress) = network::egress(plane, caller, &connectors).await?;
+
+    let id = MicrovmId::random();
+    let spec = LaunchSpec {
+        placement: Placement { microvm: id, epoch: Epoch::FIRST },
+        build: version.build,
+        lifetime,
+        has_ingress: network::reaches_the_app(&ingress),
+        egress,
+        role: run.execution_role_arn.clone().map(|arn| Role { account: caller.account, arn }),
+        log: logs::target(caller, run.logging, &image, version.version, id.to_string()),
+        run_hook_payload: run.run_hook_payload,
+        environment,
+    };
+    let (execution_role_arn, log) = (run.execution_role_arn, spec.log.clone());
+    let record = MicrovmRecord {
+        placement: spec.placement,
+        build: version.build,
+        image: version.image,
+        version: version.version,
+        state: MicrovmState::Pending,
+        reason: None,
+        endpoint: plane.new_endpoint(),
+        name,
+        tags,
+        settings: MicrovmSettings {
+            forked_from: None,
+            execution_role_arn,
+            ingress,
+            egress_connector,
+            log,
+        },
+        lifetime,
+        checkpoints: Vec::new(),
+        started_at: lifetime.term_began_at,
+        terminated_at: None,
+    };
+    // The version has just been deleted, unless this is a repeat.
+    let record = insert(plane, caller, record).await?.ok_or_else(inactive)?;
+    if let Err(refusal) = plane.host.submit(Order::Launch(spec)).await {
+        plane.store.forget_microvm(id).await?;
+        return Err(refusal.into());
+    }
+    Ok(record)
+}
+
+/// Draws another endpoint if need be. `None` if the client token is taken, or the build is gone.
+pub(super) async fn insert(
+    plane: &Plane,
+    caller: &Caller,
+    mut record: MicrovmRecord,
+) -> Result<Option<MicrovmRecord>> {
+    for _ in 0..ENDPOINT_DRAWS {
+        if plane.store.insert_microvm(caller.account, &record, caller.client_token.as_ref()).await?
+        {
+            return Ok(Some(record));
+        }
+        record.endpoint = plane.new_endpoint();
+    }
+    let Some(name) = &record.name else { return Ok(None) };
+    let holder = plane.store.microvm_named(caller.account, name).await?;
+    holder.filter(|it| it.terminated_at.is_none()).map_or(Ok(None), |it| {
+        let taken = format!("{} is named {name} already.", it.placement.microvm);
+        Err(Error::from(ErrorKind::Conflict.because(taken)))
+    })
+}
+
+pub(super) fn checked_tags(tags: Tags) -> Result<Tags> {
+    let too_many = || invalid(format!("A microVM may have {MOST_TAGS} tags at most."));
+    (tags.len() <= MOST_TAGS).then_some(tags).ok_or_else(too_many)
+}
+
+/// No error quotes a value.
+fn checked_environment(all: BTreeMap<String, Secret>) -> Result<BTreeMap<String, Secret>> {
+    if all.iter().map(|(name, value)| name.len() + value.expose().len()).sum::<usize>()
+        > MOST_ENVIRONMENT_BYTES
+    {
+        return Err(invalid("The environment may have 128 KiB in all."));
+    }
+    match all.iter().find(|(name, value)| {
+        name.is_empty() || name.contains(['=', '\0']) || value.expose().contains('\0')
+    }) {
+        Some((name, _)) => Err(invalid(format!(
+            "The variable {name:?} has no name, '=' in its name, or a null character."
+        ))),
+        None => Ok(all),
+    }
+}

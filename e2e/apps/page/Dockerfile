@@ -1,0 +1,3 @@
+FROM hearth.internal/python
+COPY . /
+CMD ["python3", "-u", "/server.py"]

@@ -1,0 +1,153 @@
+//! Commands, forks and file transfers.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use hearth_e2e::{is_emulated, output};
+use hearth_protocol::api::{Fork, Microvm};
+use hearth_protocol::inside::{CommandEvent, Destination, Exec};
+use hearth_protocol::token::DEFAULT_PORT;
+use reqwest::{Body, Method, Response};
+use tokio::io::AsyncReadExt;
+
+use crate::bare::{self, Bare};
+use crate::ours::{Ours, Project, first_byte};
+use crate::report::Row;
+use crate::settle;
+
+const EXEC_TARGET: f64 = 0.5;
+const FORK_TARGET: f64 = 1.2;
+/// Half the rate is twice the time.
+const TRANSFER_TARGET: f64 = 2.0;
+const TRANSFERS: usize = 5;
+const BULK_PORT: u16 = 8081;
+/// It sends and takes bytes as fast as it can, and touches no file.
+const BULK_APP: &str = r#"
+import http.server
+piece = bytearray(1 << 20)
+class Bulk(http.server.BaseHTTPRequestHandler):
+    def answer(self, mib):
+        self.send_response(200)
+        self.send_header("Content-Length", mib << 20)
+        self.end_headers()
+        for _ in range(mib): self.wfile.write(piece)
+    def do_GET(self): self.answer(int(self.path[1:]))
+    def do_PUT(self):
+        for _ in range(int(self.path[1:])): self.rfile.readinto(piece)
+        self.answer(0)
+server = http.server.HTTPServer(("127.0.0.1", 8081), Bulk)
+print(flush=True)
+server.serve_forever()
+"#;
+
+/// Both are whole programs, from their start to their exit.
+pub(crate) async fn execs(
+    ours: &Ours,
+    app: &Project,
+    bare: &mut bare::Gvisor,
+    runs: usize,
+) -> Result<Row> {
+    let (_, microvm) = ours.launch(app).await?;
+    let (id, [mut execs, mut bare_execs]) =
+        (microvm.summary.microvm_id.to_string(), [const { Vec::new() }; 2]);
+    bare.get_ready()?;
+    let running = bare.restored()?;
+    settle().await?;
+    for _ in 0..runs {
+        bare_execs.push(running.exec_true()?);
+        let started = Instant::now();
+        output(ours.server.command().args(["exec", &id, "--", "/bin/true"]))?;
+        execs.push(started.elapsed());
+    }
+    ours.terminate(&microvm).await?;
+    Ok(Row::new("hearth exec true, to runsc exec", execs, &bare_execs, Some(EXEC_TARGET)))
+}
+
+pub(crate) async fn forks(
+    ours: &Ours,
+    app: &Project,
+    bare: &mut impl Bare,
+    runs: usize,
+) -> Result<Row> {
+    let [mut forks, mut bare_forks] = [const { Vec::new() }; 2];
+    for _ in 0..runs {
+        bare.get_ready()?;
+        let snapshot = bare.snapshot()?;
+        bare.get_ready()?;
+        settle().await?;
+        bare_forks.push(snapshot + bare.restore()?);
+
+        let (_, parent) = ours.launch(app).await?;
+        settle().await?;
+        let started = Instant::now();
+        let child =
+            ours.client.fork(parent.summary.microvm_id, &Fork::default()).await?.remove(0).microvm;
+        first_byte(&ours.client.app(&child, DEFAULT_PORT).await?).await?;
+        forks.push(started.elapsed());
+        tokio::try_join!(ours.terminate(&parent), ours.terminate(&child))?;
+    }
+    Ok(Row::new("fork, to a bare snapshot and restore", forks, &bare_forks, Some(FORK_TARGET)))
+}
+
+pub(crate) async fn transfers(ours: &Ours, app: &Project) -> Result<[Row; 2]> {
+    let (_, microvm) = ours.launch(app).await?;
+    let rows = time_transfers(ours, &microvm, if is_emulated() { 32 } else { 256 }).await?;
+    ours.terminate(&microvm).await.map(|()| rows)
+}
+
+async fn time_transfers(ours: &Ours, microvm: &Microvm, mib: u64) -> Result<[Row; 2]> {
+    let inside = ours.client.inside(microvm.summary.microvm_id).await?;
+    let serve = Exec {
+        command: ["python3", "-c", BULK_APP].map(String::from).into(),
+        background: true,
+        ..Exec::default()
+    };
+    ensure!(
+        matches!(inside.exec(&serve).await?.next().await?, CommandEvent::Stdout { .. }),
+        "the app did not start"
+    );
+    let (bulk, path) = (ours.client.app(microvm, BULK_PORT).await?, format!("/{mib}"));
+    let (file, content) = (
+        Destination { path: "bulk".into(), ..Destination::default() },
+        bytes::Bytes::from(vec![7; (mib << 20) as usize]),
+    );
+    let drain = async |mut response: Response| {
+        let mut length = 0;
+        while let Some(piece) = response.chunk().await? {
+            length += piece.len() as u64;
+        }
+        ensure!(length == mib << 20, "{length} bytes came");
+        Ok(())
+    };
+    let [mut ups, mut bulk_ups, mut downs, mut bulk_downs] = [const { Vec::new() }; 4];
+    for _ in 0..TRANSFERS {
+        ups.push(
+            timed(async { Ok(inside.upload(&file, tokio::io::repeat(7).take(mib << 20)).await?) })
+                .await?,
+        );
+        let put = bulk.request(Method::PUT, &path).body(Body::from(content.clone()));
+        bulk_ups.push(timed(async { Ok(put.send().await?.error_for_status()?) }).await?);
+        downs.push(timed(async { drain(inside.download(&file.path).await?).await }).await?);
+        bulk_downs.push(timed(async { drain(bulk.get(&path).send().await?).await }).await?);
+    }
+    Ok([
+        Row::new(
+            &format!("upload {mib} MiB, to the proxy's bulk"),
+            ups,
+            &bulk_ups,
+            Some(TRANSFER_TARGET),
+        ),
+        Row::new(
+            &format!("download {mib} MiB, to the proxy's bulk"),
+            downs,
+            &bulk_downs,
+            Some(TRANSFER_TARGET),
+        ),
+    ])
+}
+
+async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<Duration> {
+    settle().await?;
+    let started = Instant::now();
+    work.await.map(|_| started.elapsed())
+}

@@ -1,0 +1,69 @@
+"""A command in a sandbox."""
+
+import uuid
+from base64 import b64decode
+from collections.abc import AsyncIterator
+from functools import partial
+
+import httpx
+
+from ._transport import Connection, lines, patiently
+from ._types import Json, Output, Result
+
+
+class AsyncProcess:
+    """It outlasts suspends, restarts of the server, and this object."""
+
+    def __init__(self, connection: Connection, id: str, offset: int = 0) -> None:
+        self.id = id
+        self.offset = offset
+        self._connection = connection
+        self._path = f"/commands/{id}"
+        self._exit: Json | None = None
+
+    async def stream(self) -> AsyncIterator[Output]:
+        """Yields its output from `offset` on, until it has ended."""
+        dropped = 0
+        while self._exit is None:
+            async for event in lines(await patiently(self._attach)):
+                self.offset = event.get("next", self.offset)
+                if event["type"] in ("stdout", "stderr"):
+                    yield Output(event["type"], b64decode(event["data"]), self.offset, dropped)
+                    dropped = 0
+                elif event["type"] == "dropped":
+                    dropped += event["bytes"]
+                elif event["type"] == "exit":
+                    self._exit = event
+        if dropped:
+            yield Output("stdout", b"", self.offset, dropped)
+
+    async def wait(self) -> Result:
+        """Returns its exit, with the output that has not been read yet."""
+        streams, dropped = {"stdout": bytearray(), "stderr": bytearray()}, 0
+        async for output in self.stream():
+            streams[output.source] += output.data
+            dropped += output.dropped_before
+        assert self._exit is not None
+        stdout, stderr = map(bytes, streams.values())
+        return Result(self._exit["code"], stdout, stderr, self._exit["timedOut"], dropped)
+
+    async def write(self, data: str | bytes, *, close: bool = False) -> None:
+        """Writes to its standard input, and with `close` ends that."""
+        query = {"key": uuid.uuid4().hex, "close": close}
+        await patiently(
+            partial(self._connection.ask, "POST", f"{self._path}/input", query, content=data)
+        )
+
+    async def kill(self, signal: str = "TERM") -> None:
+        """Sends a signal to its process group."""
+        await self._connection.ask(
+            "POST", f"{self._path}/signal", json={"signal": signal.upper().removeprefix("SIG")}
+        )
+
+    async def resize(self, columns: int, rows: int) -> None:
+        await self._connection.ask(
+            "POST", f"{self._path}/resize", json={"columns": columns, "rows": rows}
+        )
+
+    async def _attach(self) -> httpx.Response:
+        return await self._connection.open("GET", f"{self._path}/output", {"from": self.offset})

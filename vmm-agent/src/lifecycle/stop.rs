@@ -1,0 +1,95 @@
+//! A stop, which keeps the disk and drops the memory, and the boot that follows it.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use hearth_protocol::Endpoint;
+use hearth_protocol::api::{Hook, MicrovmState};
+use hearth_protocol::guest::Halt;
+use hearth_protocol::host::Refusal;
+use tokio::time::timeout;
+
+use super::driver::{Driver, Phase};
+use super::end::End;
+use super::jobs::{Done, unable};
+use super::queue::Heading;
+use super::saved::{Cause, Suspension};
+use crate::build::{Failure, wait_for_app};
+use crate::engine::Content;
+use crate::guest::Channel;
+
+/// Between SIGTERM and SIGKILL, as in Docker.
+const GRACE: Duration = Duration::from_secs(10);
+/// For a guest with a process that not even SIGKILL ends. Its disk is worth keeping all the same.
+const HALT_PATIENCE: Duration = Duration::from_secs(60);
+
+impl Driver {
+    pub(super) async fn stop(&mut self, phase: Phase) -> Result<(Phase, Done), End> {
+        // Only a running guest can write what it has cached to its disk.
+        let phase = match phase {
+            Phase::Suspended(_) if self.snapshot.content == Content::Disk => {
+                return Ok((phase, Ok(())));
+            }
+            Phase::Suspended(since) => {
+                self.instance.queue.lock().redirect(Heading::Running);
+                self.resume(Suspension { cause: Cause::Own, ..since }).await?
+            }
+            running => running,
+        };
+        let Phase::Running(channel) = phase else {
+            return Ok((phase, Err(Refusal::NotDone(MicrovmState::Suspended))));
+        };
+        self.instance.queue.lock().redirect(Heading::Suspended);
+        self.instance.gate.end_era();
+        self.report(MicrovmState::Suspending, None);
+        self.instance.gate.drain().await;
+        let _ = timeout(HALT_PATIENCE, channel.call(Halt { grace: GRACE })).await;
+        self.freeze(true).await?;
+        match self.save(Cause::Own, Content::Disk).await {
+            Ok(suspension) => {
+                self.end_guest().await;
+                self.report_at_rest(None);
+                Ok((Phase::Suspended(suspension), Ok(())))
+            }
+            Err(error) => {
+                self.fall_back(Heading::Running);
+                let channel = self.wake().await?;
+                self.start_app(&channel)
+                    .await
+                    .map_err(|it| anyhow!("after a failed stop: {it}"))?;
+                Ok((
+                    self.open(channel),
+                    Err(unable("It was not stopped, and its app has been started again", error)),
+                ))
+            }
+        }
+    }
+
+    /// A disk alone is always fit to boot from, so no failure here ends the microVM.
+    pub(super) async fn boot(&mut self, suspension: Suspension) -> Result<Phase, End> {
+        let boot = async {
+            self.have_guest().await?;
+            let channel = self.thaw(Some(self.id().to_string())).await?;
+            self.start_app(&channel).await?;
+            self.on_disk(|saved| saved.pass()).await?;
+            Ok(channel)
+        };
+        let reason = match boot.await {
+            Ok(channel) => return Ok(self.open(channel)),
+            Err(Failure::Internal(error)) => End::from(error).to_string(),
+            Err(failure) => failure.to_string(),
+        };
+        self.back_to_disk(suspension).await;
+        Ok(self.stay_at_rest(suspension, Some(reason)))
+    }
+
+    /// As a build and a launch do between them.
+    pub(super) async fn start_app(&mut self, channel: &Channel) -> Result<(), Failure> {
+        let started = channel.call(self.template.start.clone()).await;
+        started.map_err(|error| Failure::App(format!("The app failed to start: {error}")))?;
+        self.follower = Some(self.log.follow(channel));
+        let ready = self.template.hooks.settings(Hook::Ready);
+        wait_for_app(channel, ready, &Endpoint::random(None, Endpoint::DEFAULT_PORT)).await?;
+        self.call_run_hook(channel).await.map_err(|end| Failure::App(end.to_string()))
+    }
+}

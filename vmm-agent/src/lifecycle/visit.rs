@@ -1,0 +1,83 @@
+//! Work in a guest that can be taken up again after a snapshot has cut the channel.
+
+use std::sync::Arc;
+
+use hearth_protocol::inside::{Fault, FaultCode};
+
+use super::gate::Entry;
+use super::queue::{Heading, Request};
+use super::{Instance, Pass};
+use crate::guest::Channel;
+
+pub(crate) struct Visit {
+    instance: Arc<Instance>,
+    pub(crate) pass: Pass,
+    is_quiet: bool,
+}
+
+impl Instance {
+    pub(crate) async fn visit(self: &Arc<Self>) -> Result<Visit, Fault> {
+        let pass = self.admit().await.ok_or_else(|| self.not_running())?;
+        Ok(Visit { instance: Arc::clone(self), pass, is_quiet: false })
+    }
+
+    /// Neither wakes it nor counts as its activity.
+    pub(crate) async fn glance(&self) -> Result<Channel, Fault> {
+        if let Some(channel) = self.gate.channel() {
+            return Ok(channel);
+        }
+        let is_on_its_way = self.queue.lock().heading() == Heading::Running;
+        let pass = if is_on_its_way { self.admit().await } else { None };
+        pass.map(|pass| pass.channel).ok_or_else(|| self.not_running())
+    }
+
+    fn not_running(&self) -> Fault {
+        let (id, state) = (self.spec.placement.microvm, *self.state.lock());
+        let message = match self.queue.lock().heading() {
+            Heading::Terminated => format!("{id} has ended."),
+            _ => format!("{id} is {state}. Resume it first."),
+        };
+        FaultCode::NotRunning.because(message)
+    }
+}
+
+impl Visit {
+    /// From now on no snapshot waits for it. Unless it `is_quiet`, it keeps the microVM awake, and
+    /// wakes it again if the policy allows.
+    pub(crate) fn linger(&mut self, is_quiet: bool) {
+        self.is_quiet = is_quiet;
+        self.pass.exchange.excuse();
+        if is_quiet {
+            self.pass.exchange.answered();
+        }
+    }
+
+    /// After a cut, waits however long it takes until the guest runs on.
+    pub(crate) async fn rejoin(&mut self) -> Result<(), Fault> {
+        let (instance, mut may_wake) = (Arc::clone(&self.instance), !self.is_quiet);
+        let lost = || FaultCode::Interrupted.because("The microVM was stopped or rolled back.");
+        let pass = loop {
+            let held = match instance.gate.enter().ok_or_else(|| instance.not_running())? {
+                Entry::Now(pass) => break pass,
+                Entry::Later(_) if instance.gate.era() != self.pass.era => return Err(lost()),
+                Entry::Later(held) => held,
+            };
+            // Only once, or a wake that fails would be tried without end.
+            if std::mem::take(&mut may_wake) && instance.lifetime().wakes_on_request() {
+                let _ = instance.ask(Request::Resume);
+            }
+            if let Ok(pass) = held.await {
+                break pass;
+            }
+        };
+        if pass.era != self.pass.era {
+            return Err(lost());
+        }
+        if pass.opening == self.pass.opening {
+            return Err(FaultCode::Failed.because("The guest broke off."));
+        }
+        self.pass = pass;
+        self.linger(self.is_quiet);
+        Ok(())
+    }
+}
