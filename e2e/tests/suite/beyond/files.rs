@@ -138,6 +138,8 @@ mod extended {
         assert_eq!(upload.await.unwrap().unwrap_err().code(), Some(FaultCode::Interrupted));
         assert!(is_intact().await);
 
+        // Without that limit, the next line would fill the host's own disk.
+        assert!(world.json("usage box")["diskTotalBytes"].as_u64().unwrap() <= 8 << 30);
         world.ok(
             "exec box -- sh -c 'fallocate -l $(($(stat -fc \"%a * %S\" /) - 2000000)) /ballast'",
         );
