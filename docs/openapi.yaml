@@ -351,7 +351,7 @@ paths:
         content: { application/json: { schema: { $ref: "#/components/schemas/Exec" } } }
       responses: &output
         "200":
-          description: One event a line. If the last is neither exit nor error, go on with FollowCommand
+          description: One event a line, until the token expires. If the last is neither exit nor error, go on with FollowCommand
           content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/CommandEvent" } } }
         default: &fault { $ref: "#/components/responses/Fault" }
   /commands:
@@ -416,7 +416,7 @@ paths:
       operationId: SignalCommand
       tags: [endpoint]
       security: *token
-      summary: "exec: signals its process group, unless it has ended"
+      summary: "exec: signals its process group"
       requestBody:
         required: true
         content:
@@ -450,7 +450,7 @@ paths:
       summary: "read-files: lists a folder, by name"
       responses:
         "200":
-          description: All its entries
+          description: "All its entries, 250,000 at most"
           content:
             application/json:
               schema:
@@ -551,7 +551,7 @@ paths:
       parameters: [*path, *recursive]
       responses:
         "200":
-          description: One event a line
+          description: One event a line, until the token expires
           content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/FileEvent" } } }
         default: *fault
 
@@ -817,6 +817,6 @@ components:
         message: { type: string }
         code:
           enum:
-            [BAD_REQUEST, FORBIDDEN, NOT_FOUND, COMMAND_NOT_FOUND, NOT_EXECUTABLE, NOT_A_DIRECTORY, IS_A_DIRECTORY,
-             ALREADY_EXISTS, NOT_EMPTY, PERMISSION_DENIED, DISK_FULL, BROKEN_UPLOAD, INPUT_CLOSED, TOO_MANY,
-             NOT_LISTENING, NOT_RUNNING, INTERRUPTED, FAILED]
+            [BAD_REQUEST, FORBIDDEN, TOKEN_EXPIRED, NOT_FOUND, COMMAND_NOT_FOUND, NOT_EXECUTABLE, NOT_A_DIRECTORY,
+             IS_A_DIRECTORY, ALREADY_EXISTS, NOT_EMPTY, PERMISSION_DENIED, DISK_FULL, BROKEN_UPLOAD, INPUT_CLOSED,
+             TOO_MANY, NOT_LISTENING, NOT_RUNNING, INTERRUPTED, FAILED]

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import openapi
-from hearth import AsyncSandbox, FileEvent, HearthError, Sandbox, _local
+from hearth import AsyncSandbox, FileEvent, HearthError, Result, Sandbox, _local
 
 
 @contextmanager
@@ -28,6 +28,7 @@ def commands(s):
     assert (result.exit_code, result.stderr) == (2, "launch é\n"), result.stderr
     assert result.stdout_bytes == b"\xff" * 3_000_000
     assert s.exec(["true"], input="unread" * 100_000).exit_code == 0
+    assert s.start("echo 12345").wait(limit=2) == Result(0, b"12", b"", False, 4)
     assert s.exec(["sleep", "600"], timeout=0.1).timed_out
     with refused("COMMAND_NOT_FOUND"):
         s.exec(["nosuch"])
@@ -49,8 +50,10 @@ def files(s, local):
     assert next(events) == FileEvent("created", "/srv/a\u2028b")
     s.mkdir("/srv/sub")
     s.move("/srv/a\u2028b", "/srv/sub/a")
-    s.exec("ln -s /etc /srv/link")
+    s.exec("ln -s ../one /srv/link")
     s.download("/srv", local / "tree")
+    with refused("BAD_TARGET"):
+        s.download("/srv/sub", local / "tree/link")
     s.download("/srv/sub/a", local / "one")
     assert (local / "tree/sub/a").read_text() == "é" == (local / "one").read_text()
     s.remove("/srv", recursive=True)
@@ -59,7 +62,7 @@ def files(s, local):
     s.upload(local / "tree", "/back")
     s.upload(local / "one", "/back/one", user="nobody")
     assert [(it.name, it.target) for it in s.listdir("/back")] == [
-        ("link", "/etc"),
+        ("link", "../one"),
         ("one", None),
         ("sub", None),
     ]

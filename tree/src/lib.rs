@@ -15,6 +15,9 @@ pub use draft::{Draft, draft_name, is_draft};
 pub use pack::pack;
 pub use unpack::unpack;
 
+/// What a guest may set on a client's machine, where others must not be able to write.
+pub const SAFE_MODES: u32 = 0o755;
+
 /// A user's number and a group's.
 pub type Owner = (u32, u32);
 

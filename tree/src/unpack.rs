@@ -11,15 +11,15 @@ use rustix::fs::{AtFlags, Gid, Uid, chownat};
 use tar::{Archive, Entry, EntryType};
 
 use crate::draft::Provisional;
-use crate::{Draft, Owner, at};
+use crate::{Draft, Owner, SAFE_MODES, at};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// For an entry's long names and attributes, which the `tar` crate would hold whatever their size.
 const MOST_HEADER_BYTES: u64 = 1 << 20;
 const LONGEST_PATH: usize = 4096;
 
-/// Adds to what is there. All that it makes belongs to `owner`, and nothing is setuid or setgid.
-/// FIFOs and devices are passed over.
+/// Adds to what is there. Nothing that it makes is setuid or setgid. In a guest it all belongs to
+/// `owner`; a client names none, and gets [`SAFE_MODES`] alone. FIFOs and devices are passed over.
 pub fn unpack(archive: impl Read, root: &Dir, owner: Option<Owner>) -> io::Result<()> {
     let allowance = Cell::new(MOST_HEADER_BYTES);
     let source = BufReader::with_capacity(BUFFER_BYTES, archive);
@@ -55,7 +55,8 @@ struct Tree<'a> {
 impl Tree<'_> {
     fn add(&mut self, path: &Path, entry: &mut Entry<impl Read>) -> io::Result<()> {
         let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Ok(()) };
-        let (root, owner, mode) = (self.root, self.owner, entry.header().mode()? & 0o1777);
+        let (root, owner) = (self.root, self.owner);
+        let mode = entry.header().mode()? & owner.map_or(SAFE_MODES, |_| 0o1777);
         let target = || entry.link_name()?.ok_or_else(|| broken("a link has no target"));
         match entry.header().entry_type() {
             EntryType::Directory => {

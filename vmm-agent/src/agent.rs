@@ -56,6 +56,8 @@ pub(crate) struct Services {
     pub(crate) seal_key: SealKey,
     pub(crate) uplink: SetOnce<Arc<dyn Uplink>>,
     pub(crate) build_turns: Semaphore,
+    /// Children of forks load a few at a time, so that the admission of each counts the earlier ones.
+    pub(crate) child_turns: Semaphore,
     /// Those that have not ended, each with what stops it.
     pub(crate) builds: Mutex<HashMap<BuildId, CancellationToken>>,
     pub(crate) build_limits: Limits,
@@ -96,6 +98,7 @@ impl Agent {
                 seal_key,
                 uplink: SetOnce::new(),
                 build_turns: Semaphore::new(cpus.max(2)),
+                child_turns: Semaphore::new(cpus.max(2)),
                 builds: Mutex::default(),
                 build_limits: config.build_limits,
                 routes: config.routes,

@@ -55,7 +55,12 @@ impl Inside {
         let write = || async {
             answer(self.request(Method::POST, &path, &options).await?.body(data.clone())).await
         };
-        patiently(write).await.map(|Empty {}| ())
+        loop {
+            match patiently(write).await {
+                Err(error) if error.code() == Some(FaultCode::TokenExpired) => {}
+                written => return written.map(|Empty {}| ()),
+            }
+        }
     }
 
     pub async fn signal(&self, id: CommandId, signal: Signal) -> Result<()> {

@@ -98,10 +98,10 @@ impl Command {
         }
     }
 
-    /// One that has ended is left alone, since its number may be another's by now.
+    /// Its group may outlive it, but its number may also have gone to another process.
     pub(crate) fn signal(&self, signal: Signal) {
         if let Some(signal) = process::Signal::from_named_raw(signal as i32)
-            && !self.status.initialized()
+            && (!self.status.initialized() || process::test_kill_process(self.pid).is_err())
         {
             let _ = process::kill_process_group(self.pid, signal);
         }

@@ -19,6 +19,7 @@ pub(super) struct Input {
     /// It never blocks.
     pipe: Option<OwnedFd>,
     is_terminal: bool,
+    is_in_a_line: bool,
     /// How many bytes have been written with each key, the latest key last.
     written: VecDeque<(String, u64)>,
 }
@@ -29,7 +30,7 @@ pub(super) fn closed() -> Fault {
 
 impl Input {
     pub(super) fn new(pipe: Option<OwnedFd>, is_terminal: bool) -> Self {
-        Self { pipe, is_terminal, written: VecDeque::new() }
+        Self { pipe, is_terminal, is_in_a_line: false, written: VecDeque::new() }
     }
 
     pub(super) fn close(&mut self) {
@@ -41,7 +42,12 @@ impl Input {
         WriteInput { key, at, data, close, .. }: WriteInput,
     ) -> Result<()> {
         let mut data = Vec::from(data);
-        data.extend((close && self.is_terminal).then_some(END_OF_TRANSMISSION));
+        self.is_in_a_line =
+            data.last().map_or(self.is_in_a_line, |last| !b"\r\n\x04".contains(last));
+        if close && self.is_terminal {
+            // In the middle of a line, the first only hands that over.
+            data.resize(data.len() + 1 + usize::from(self.is_in_a_line), END_OF_TRANSMISSION);
+        }
         let known = self.written.iter().position(|(it, _)| *it == key);
         let entry = known.and_then(|place| self.written.remove(place)).unwrap_or((key, at));
         self.written.drain(..self.written.len().saturating_sub(REMEMBERED_KEYS));

@@ -112,6 +112,12 @@ fn make_dirs(path: &Path, (uid, gid): Owner) -> io::Result<()> {
     Ok(())
 }
 
+/// Whether it is part of `/proc` or `/sys`.
+fn is_kernels(path: &Path) -> bool {
+    rustix::fs::statfs(path)
+        .is_ok_and(|it| [libc::PROC_SUPER_MAGIC, libc::SYSFS_MAGIC].contains(&it.f_type))
+}
+
 fn kind(metadata: &Metadata) -> FileKind {
     match metadata.file_type() {
         kind if kind.is_file() => FileKind::File,

@@ -8,7 +8,7 @@ use std::path::Path;
 use rustix::fs::{CWD, FileType, Mode};
 use walkdir::WalkDir;
 
-use super::remove_path;
+use super::{is_kernels, remove_path};
 
 pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
@@ -28,6 +28,9 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     for entry in WalkDir::new(from).follow_root_links(false) {
         let entry = entry?;
         let (source, metadata) = (entry.path(), entry.metadata()?);
+        if is_kernels(source) && !metadata.is_symlink() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         let mut target = to.to_owned();
         target.extend(source.strip_prefix(from).map_err(io::Error::other)?);
         if metadata.is_symlink() {

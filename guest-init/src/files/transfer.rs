@@ -1,5 +1,6 @@
 //! Files and trees on their way in and out.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -13,9 +14,10 @@ use rustix::fs::PROC_SUPER_MAGIC;
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::SyncIoBridge;
 
-use super::{Target, blocking, describe, make_dirs};
+use super::{Target, blocking, describe, is_kernels, make_dirs};
 use crate::app::App;
 
+const MOST_ENTRIES: usize = 250_000;
 const FILE_MODE: u32 = 0o644;
 const READ_BYTES: usize = 4 * MAX_FRAME as usize;
 
@@ -23,7 +25,7 @@ const READ_BYTES: usize = 4 * MAX_FRAME as usize;
 pub(crate) enum Outgoing {
     File(io::Take<File>),
     Tree(PathBuf),
-    Listing(PathBuf),
+    Listing(PathBuf, Vec<OsString>),
 }
 
 pub(crate) fn download(app: &App, download: &Download) -> Result<Outgoing> {
@@ -45,7 +47,7 @@ pub(crate) fn download(app: &App, download: &Download) -> Result<Outgoing> {
         Download::File(_) => bail!(refusal(FaultCode::BadRequest, "not a regular file")),
         _ if !metadata.is_dir() => bail!(refusal(FaultCode::NotADirectory, "not a directory")),
         Download::Tree(_) => Outgoing::Tree(path),
-        Download::Listing(_) => Outgoing::Listing(path),
+        Download::Listing(_) => Outgoing::Listing(path.clone(), names_in(&path)?),
     })
 }
 
@@ -56,8 +58,7 @@ impl Outgoing {
 
     /// A failure resets the stream, so that no part passes for the whole.
     pub(crate) async fn send(self, mut stream: Stream) -> Result<()> {
-        type Writer = fn(&Path, &mut SyncIoBridge<Stream>) -> io::Result<()>;
-        let (path, write): (_, Writer) = match self {
+        match self {
             Self::File(mut file) => {
                 let mut bytes = vec![0; READ_BYTES.min(file.limit() as usize)];
                 while file.limit() > 0 {
@@ -65,30 +66,37 @@ impl Outgoing {
                     ensure!(length > 0, "the file has shrunk");
                     stream.write_all(&bytes[..length]).await?;
                 }
-                return Ok(stream.shutdown().await?);
+                Ok(stream.shutdown().await?)
             }
             Self::Tree(path) => {
-                (path, |path, out| hearth_tree::pack(path, out, |dir| !is_kernels(dir)))
+                write(stream, move |out| hearth_tree::pack(&path, out, |dir| !is_kernels(dir)))
+                    .await
             }
-            Self::Listing(path) => (path, |path, out| list(path, out)),
-        };
-        let mut out = SyncIoBridge::new(stream);
-        blocking(move || write(&path, &mut out).and_then(|()| out.shutdown())).await
+            Self::Listing(path, names) => write(stream, move |out| list(&path, &names, out)).await,
+        }
     }
 }
 
-/// Whether it is part of `/proc` or `/sys`.
-pub(super) fn is_kernels(dir: &Path) -> bool {
-    rustix::fs::statfs(dir)
-        .is_ok_and(|it| [PROC_SUPER_MAGIC, libc::SYSFS_MAGIC].contains(&it.f_type))
+async fn write(
+    stream: Stream,
+    all: impl FnOnce(&mut SyncIoBridge<Stream>) -> io::Result<()> + Send + 'static,
+) -> Result<()> {
+    let mut out = SyncIoBridge::new(stream);
+    blocking(move || all(&mut out).and_then(|()| out.shutdown())).await
+}
+
+fn names_in(dir: &Path) -> Result<Vec<OsString>> {
+    let entries = fs::read_dir(dir)?.take(MOST_ENTRIES + 1);
+    let mut names = entries.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    let crowded = || format!("{} has more than {MOST_ENTRIES} entries.", dir.display());
+    ensure!(names.len() <= MOST_ENTRIES, FaultCode::TooMany.because(crowded()));
+    names.retain(|name| !is_draft(name));
+    names.sort();
+    Ok(names)
 }
 
 /// Writes a `Listing` entry by entry.
-fn list(dir: &Path, out: impl Write) -> io::Result<()> {
-    let mut names =
-        fs::read_dir(dir)?.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| !is_draft(name));
-    names.sort();
+fn list(dir: &Path, names: &[OsString], out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(MAX_FRAME as usize, out);
     out.write_all(br#"{"entries":["#)?;
     // One that cannot be described has just been removed.

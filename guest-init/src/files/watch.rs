@@ -135,8 +135,7 @@ impl Watcher {
                 .filter(|it| !is_draft(it.file_name()))
             {
                 found(entry.path());
-                let is_walked =
-                    entry.file_type().is_dir() && !super::transfer::is_kernels(entry.path());
+                let is_walked = entry.file_type().is_dir() && !super::is_kernels(entry.path());
                 pending.extend(is_walked.then(|| entry.into_path()));
             }
         }

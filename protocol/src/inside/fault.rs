@@ -10,6 +10,8 @@ pub enum FaultCode {
     BadRequest,
     /// The token does not name the operation.
     Forbidden,
+    /// While the request was under way.
+    TokenExpired,
     NotFound,
     CommandNotFound,
     NotExecutable,
@@ -34,7 +36,7 @@ impl FaultCode {
     pub fn status(self) -> u16 {
         match self {
             Self::BadRequest | Self::BrokenUpload => 400,
-            Self::Forbidden | Self::PermissionDenied => 403,
+            Self::Forbidden | Self::TokenExpired | Self::PermissionDenied => 403,
             Self::NotFound => 404,
             Self::NotADirectory
             | Self::IsADirectory

@@ -106,12 +106,22 @@ impl Snapshot {
 
     /// The space that one file of the base takes.
     fn bytes(&self, file: &str) -> u64 {
-        self.base.join(file).metadata().map_or(0, |metadata| metadata.blocks() * 512)
+        space(&self.base.join(file))
+    }
+
+    /// The space that its newest generation takes.
+    pub(crate) fn own_bytes(&self) -> u64 {
+        let files = std::fs::read_dir(self.newest()).into_iter().flatten().flatten();
+        files.map(|file| space(&file.path())).sum()
     }
 
     fn newest(&self) -> &Path {
         self.generations.last().unwrap_or(&self.base)
     }
+}
+
+fn space(file: &Path) -> u64 {
+    file.metadata().map_or(0, |metadata| metadata.blocks() * 512)
 }
 
 #[async_trait]

@@ -126,8 +126,8 @@ impl Guest {
             link.read_u8().await?;
             Ok(Contact::Awaited { parked: Some(link), door })
         };
-        self.contact =
-            watched(&self.cell, ANSWER_PATIENCE, freeze).await.context("freezing the guest")?;
+        let patience = if flush { SNAPSHOT_PATIENCE } else { ANSWER_PATIENCE };
+        self.contact = watched(&self.cell, patience, freeze).await.context("freezing the guest")?;
         Ok(())
     }
 

@@ -16,6 +16,7 @@ use super::saved::{Cause, SavedCheckpoint, Suspension};
 use crate::engine::Snapshot;
 
 const MOST_CHECKPOINTS: usize = 100;
+const AS_IT_WAS: &str = "The microVM was not rolled back, and is as it was";
 
 impl Driver {
     pub(super) async fn checkpoint(
@@ -82,53 +83,64 @@ impl Driver {
             Ok(checkpoint) => checkpoint,
             Err(missing) => return Ok((phase, Err(missing))),
         };
-        let suspension = Suspension { cause: Cause::Own, at: Timestamp::now() };
-        let (services, spec) = (Arc::clone(&self.services), self.spec());
-        let is_running = matches!(phase, Phase::Running(_));
-        let ready = async {
-            let snapshot = self.on_disk(move |saved| {
-                let snapshot = copy(&services, &checkpoint, &saved.new_generation()?)?;
-                if !is_running {
-                    saved.commit(spec, suspension, &snapshot)?;
-                }
-                Ok(snapshot)
-            });
-            let snapshot = snapshot.await?;
-            let guest = if is_running { Some(self.load(&snapshot).await?) } else { None };
-            anyhow::Ok((snapshot, guest))
-        };
-        let outcome = match ready.await {
-            Err(error) => {
-                (phase, Err(unable("The microVM was not rolled back, and is as it was", error)))
-            }
-            Ok((snapshot, guest)) => {
-                self.instance.gate.end_era();
-                self.instance.gate.drain().await;
-                self.finish_output().await;
-                (self.snapshot, self.guest) = (snapshot, guest);
-                self.take_up(suspension, is_running).await?
+        let outcome = match phase {
+            Phase::Running(_) => self.roll_back_running(checkpoint, phase).await?,
+            Phase::Suspended(since) => {
+                let done = self.roll_back_at_rest(checkpoint, since).await;
+                (phase, done.map_err(|error| unable(AS_IT_WAS, error)))
             }
         };
         self.prune().await;
         Ok(outcome)
     }
 
-    async fn take_up(
+    async fn roll_back_at_rest(
         &mut self,
-        suspension: Suspension,
-        is_running: bool,
+        checkpoint: Snapshot,
+        since: Suspension,
+    ) -> anyhow::Result<()> {
+        let (snapshot, spec) = (self.own_copy(checkpoint).await?, self.spec());
+        let commit =
+            self.on_disk(move |saved| saved.commit(spec, since, &snapshot).map(|()| snapshot));
+        (self.snapshot, self.guest) = (commit.await?, None);
+        self.instance.gate.end_era();
+        self.report_at_rest(None);
+        Ok(())
+    }
+
+    async fn roll_back_running(
+        &mut self,
+        checkpoint: Snapshot,
+        phase: Phase,
     ) -> Result<(Phase, Done), End> {
-        if !is_running {
-            self.report_at_rest(None);
-            return Ok((Phase::Suspended(suspension), Ok(())));
-        }
-        Ok(match self.resume(suspension).await? {
-            running @ Phase::Running(_) => (running, Ok(())),
-            at_rest => (
-                at_rest,
-                Err(Refusal::Unable("The microVM was rolled back, but did not wake.".into())),
-            ),
-        })
+        let load = async {
+            let snapshot = self.own_copy(checkpoint.clone()).await?;
+            self.load(&snapshot).await.map(|guest| (snapshot, Some(guest)))
+        };
+        let loaded = match load.await {
+            Ok(loaded) => loaded,
+            Err(error) => return Ok((phase, Err(unable(AS_IT_WAS, error)))),
+        };
+        self.instance.gate.end_era();
+        self.instance.gate.drain().await;
+        self.finish_output().await;
+        (self.snapshot, self.guest) = loaded;
+        let since = Suspension { cause: Cause::Own, at: Timestamp::now() };
+        let at_rest = match self.resume(since).await {
+            Ok(running @ Phase::Running(_)) => return Ok((running, Ok(()))),
+            Ok(at_rest) => at_rest,
+            // Only the copy is spoiled.
+            Err(_) => {
+                self.roll_back_at_rest(checkpoint, since).await?;
+                self.stay_at_rest(since, None)
+            }
+        };
+        Ok((at_rest, Err(Refusal::Unable("The microVM was rolled back, but did not wake.".into()))))
+    }
+
+    async fn own_copy(&self, checkpoint: Snapshot) -> anyhow::Result<Snapshot> {
+        let services = Arc::clone(&self.services);
+        self.on_disk(move |saved| copy(&services, &checkpoint, &saved.new_generation()?)).await
     }
 
     /// The one of that name, or else the newest.

@@ -6,9 +6,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use fs_err as fs;
 use hearth_protocol::api::Hook;
+use hearth_protocol::host::Refusal;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -21,6 +22,7 @@ use crate::blocking::blocking;
 use crate::engine::{Content, Snapshot};
 use crate::template::Template;
 
+const DISK_RESERVE_MIB: u64 = 512;
 const NOT_COPIED: &str = "The microVM's state could not be copied";
 
 /// A state that no guest has run on, in a folder of its own. Dropping it removes that.
@@ -44,9 +46,20 @@ impl Capture {
 
 /// Of a save that no guest has run on since. Blocks.
 pub(super) fn copy(services: &Services, snapshot: &Snapshot, dir: &Path) -> Result<Snapshot> {
+    admit_copy(snapshot, dir)?;
     services.pool.engine.copy_disk(snapshot, dir)?;
     services.pool.engine.copy_rest(snapshot, dir)?;
     Ok(snapshot.at(dir))
+}
+
+/// Copies must not take the room that suspends need.
+fn admit_copy(snapshot: &Snapshot, dir: &Path) -> Result<()> {
+    let disk = rustix::fs::statvfs(dir)?;
+    let (free, needed) =
+        ((disk.f_bavail * disk.f_frsize) >> 20, (snapshot.own_bytes() >> 20) + DISK_RESERVE_MIB);
+    let short = || format!("The host's disk has {free} MiB free, and a copy needs {needed} MiB.");
+    ensure!(free >= needed, Refusal::NoCapacity(short()));
+    Ok(())
 }
 
 impl Driver {
@@ -91,6 +104,7 @@ impl Driver {
         let (services, template) = (Arc::clone(&self.services), Arc::clone(&self.template));
         blocking(move || {
             let dir = services.saved.new_capture()?;
+            admit_copy(&snapshot, dir.path())?;
             services.pool.engine.copy_disk(&snapshot, dir.path())?;
             Ok(Capture { template, dir, content: snapshot.content })
         })
@@ -98,7 +112,8 @@ impl Driver {
     }
 
     pub(super) async fn launch_child(&mut self, capture: Arc<Capture>) -> Result<Phase, End> {
-        let services = Arc::clone(&self.services);
+        let (services, shared) = (Arc::clone(&self.services), Arc::clone(&self.services));
+        let turn = shared.child_turns.acquire().await;
         let own = self.on_disk(move |saved| {
             let dir = saved.new_generation()?;
             match Arc::try_unwrap(capture) {
@@ -109,6 +124,7 @@ impl Driver {
         self.snapshot = own.await?;
         self.have_guest().await?;
         let channel = self.thaw(Some(self.id().to_string())).await?;
+        drop(turn);
         match self.snapshot.content {
             Content::Whole => {
                 self.call_hook(&channel, Hook::Resume, Some(json!({ "microvmId": self.id() })))

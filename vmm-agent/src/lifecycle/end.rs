@@ -2,7 +2,7 @@
 
 use hearth_protocol::api::Hook;
 use hearth_protocol::guest::ExitCode;
-use hearth_protocol::host::INTERNAL_ERROR;
+use hearth_protocol::host::{INTERNAL_ERROR, Refusal};
 
 use crate::guest::HookError;
 
@@ -19,6 +19,8 @@ pub(crate) enum End {
         "{0} lifecycle hook {1}. Please check your hook endpoint and application logs for more details."
     )]
     Hook(Hook, HookError),
+    #[error("The host had too little memory or disk space for it.")]
+    NoCapacity,
     #[error("{INTERNAL_ERROR}")]
     Fault,
 }
@@ -27,6 +29,9 @@ pub(crate) enum End {
 impl From<anyhow::Error> for End {
     fn from(error: anyhow::Error) -> Self {
         tracing::error!("{error:#}");
-        Self::Fault
+        match error.downcast_ref() {
+            Some(Refusal::NoCapacity(_)) => Self::NoCapacity,
+            _ => Self::Fault,
+        }
     }
 }

@@ -1,16 +1,13 @@
-//! Lets requests through to a running guest, holds them otherwise, and knows when there are none.
-//!
-//! Activity is a byte through the endpoint, or a request that waits for its answer. A stream that
-//! is open but silent is none, and neither is anything that the guest does by itself.
+//! Lets requests through to a running guest, and holds them otherwise.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
 
+use super::traffic::{Exchange, Traffic};
 use crate::guest::Channel;
 
 /// How long a snapshot waits for exchanges in flight before it cuts them.
@@ -18,9 +15,8 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Gate {
     position: Mutex<Position>,
-    /// Both change only under the lock of `position`. See [`Pass`].
-    opening: AtomicU64,
-    era: AtomicU64,
+    /// It changes only under the lock of `position`.
+    pub(super) stamp: watch::Sender<Stamp>,
     traffic: Arc<Traffic>,
 }
 
@@ -39,6 +35,11 @@ pub(super) enum Entry {
 pub(crate) struct Pass {
     pub(crate) channel: Channel,
     pub(crate) exchange: Exchange,
+    pub(super) stamp: Stamp,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Stamp {
     /// Rises each time that the gate opens, on a new channel.
     pub(super) opening: u64,
     /// Rises when the guest's processes are lost, to a stop or a rollback.
@@ -47,18 +48,8 @@ pub(crate) struct Pass {
 
 impl Gate {
     pub(super) fn closed() -> Self {
-        let traffic = Traffic {
-            origin: Instant::now(),
-            last_millis: 0.into(),
-            unanswered: 0.into(),
-            unfinished: 0.into(),
-        };
-        Self {
-            position: Mutex::new(Position::Closed(Vec::new())),
-            opening: 0.into(),
-            era: 0.into(),
-            traffic: Arc::new(traffic),
-        }
+        let position = Mutex::new(Position::Closed(Vec::new()));
+        Self { position, stamp: watch::Sender::default(), traffic: Arc::new(Traffic::new()) }
     }
 
     pub(super) fn enter(&self) -> Option<Entry> {
@@ -86,10 +77,6 @@ impl Gate {
         }
     }
 
-    pub(super) fn era(&self) -> u64 {
-        self.era.load(SeqCst)
-    }
-
     pub(super) fn touch(&self) {
         self.traffic.touch();
     }
@@ -98,7 +85,7 @@ impl Gate {
     pub(super) fn open(&self, channel: &Channel) {
         self.traffic.touch();
         let mut position = self.position.lock();
-        self.opening.fetch_add(1, SeqCst);
+        self.stamp.send_modify(|stamp| stamp.opening += 1);
         if let Position::Closed(held) =
             std::mem::replace(&mut *position, Position::Open(channel.clone()))
         {
@@ -115,7 +102,7 @@ impl Gate {
     /// are gone.
     pub(super) fn end_era(&self) {
         let mut position = self.position.lock();
-        self.era.fetch_add(1, SeqCst);
+        self.stamp.send_modify(|stamp| stamp.era += 1);
         if let Position::Open(_) = *position {
             *position = Position::Closed(Vec::new());
         }
@@ -146,92 +133,21 @@ impl Gate {
     /// Returns when every exchange has finished, or has had its time.
     pub(super) async fn drain(&self) {
         let started = Instant::now();
-        while self.traffic.unfinished.load(SeqCst) > 0 && started.elapsed() < DRAIN_PATIENCE {
+        while self.traffic.has_unfinished() && started.elapsed() < DRAIN_PATIENCE {
             sleep(Duration::from_millis(1)).await;
         }
     }
 
     /// An exchange that a suspend waits for, but that is no activity.
     pub(super) fn delay_suspends(&self) -> Exchange {
-        self.traffic.unfinished.fetch_add(1, SeqCst);
-        Exchange {
-            traffic: Arc::clone(&self.traffic),
-            is_answered: true.into(),
-            is_excused: false.into(),
-        }
+        self.traffic.exchange(false)
     }
 
     fn pass(&self, channel: &Channel) -> Pass {
-        self.traffic.unanswered.fetch_add(1, SeqCst);
-        self.traffic.unfinished.fetch_add(1, SeqCst);
-        let exchange = Exchange {
-            traffic: Arc::clone(&self.traffic),
-            is_answered: false.into(),
-            is_excused: false.into(),
-        };
         Pass {
             channel: channel.clone(),
-            exchange,
-            opening: self.opening.load(SeqCst),
-            era: self.era(),
+            exchange: self.traffic.exchange(true),
+            stamp: *self.stamp.borrow(),
         }
-    }
-}
-
-struct Traffic {
-    origin: Instant,
-    /// Since `origin`.
-    last_millis: AtomicU64,
-    unanswered: AtomicUsize,
-    unfinished: AtomicUsize,
-}
-
-impl Traffic {
-    fn touch(&self) {
-        self.last_millis.fetch_max(self.origin.elapsed().as_millis() as u64, SeqCst);
-    }
-
-    fn time_until_idle(&self, period: Duration) -> Duration {
-        if self.unanswered.load(SeqCst) > 0 {
-            return period;
-        }
-        let last = Duration::from_millis(self.last_millis.load(SeqCst));
-        (last + period).saturating_sub(self.origin.elapsed())
-    }
-}
-
-/// One request and its answer. It has finished when this is dropped.
-pub(crate) struct Exchange {
-    traffic: Arc<Traffic>,
-    is_answered: AtomicBool,
-    is_excused: AtomicBool,
-}
-
-impl Exchange {
-    /// Bytes have crossed the endpoint.
-    pub(crate) fn touch(&self) {
-        self.traffic.touch();
-    }
-
-    /// No snapshot need wait for it, since it has no end in sight or can be taken up again.
-    pub(crate) fn excuse(&self) {
-        if !self.is_excused.swap(true, SeqCst) {
-            self.traffic.unfinished.fetch_sub(1, SeqCst);
-        }
-    }
-
-    /// The head of the answer has come.
-    pub(crate) fn answered(&self) {
-        if !self.is_answered.swap(true, SeqCst) {
-            self.traffic.touch();
-            self.traffic.unanswered.fetch_sub(1, SeqCst);
-        }
-    }
-}
-
-impl Drop for Exchange {
-    fn drop(&mut self) {
-        self.answered();
-        self.excuse();
     }
 }

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 
 use super::driver::{Driver, Phase, launch_child};
 use super::end::End;
+use super::saved::Suspension;
 use super::{Capture, Instance};
 use crate::agent::Services;
 
@@ -18,6 +19,8 @@ pub(super) type Reply<T = ()> = oneshot::Sender<Done<T>>;
 pub(super) enum Task {
     Amend(Amendment, Reply),
     Stop(Reply),
+    /// A stop in place of that end.
+    Outlive(End),
     /// Of that checkpoint, or else of the present state.
     Capture(Option<String>, Reply<Capture>),
     Checkpoint(TakeCheckpoint, Reply),
@@ -80,14 +83,19 @@ impl Driver {
             Task::Capture(None, reply) => {
                 return services.pool.urgently(self.capture(phase, reply)).await;
             }
+            Task::Outlive(end) => {
+                let (phase, stopped) = self.stop(phase, Some(end.to_string())).await?;
+                return stopped.map(|()| phase).map_err(|_| end);
+            }
             Task::Amend(amendment, reply) => {
-                let done = self.amend(amendment, &phase).await;
+                let mut phase = phase;
+                let done = self.amend(amendment, &mut phase).await;
                 ((phase, done), reply)
             }
             Task::DeleteCheckpoint(name, reply) => {
                 ((phase, self.delete_checkpoint(&name).await), reply)
             }
-            Task::Stop(reply) => (self.stop(phase).await?, reply),
+            Task::Stop(reply) => (self.stop(phase, None).await?, reply),
             Task::Checkpoint(wanted, reply) => (self.checkpoint(wanted, phase).await?, reply),
             Task::RollBack(name, reply) => {
                 (services.pool.urgently(self.roll_back(name, phase)).await?, reply)
@@ -97,12 +105,15 @@ impl Driver {
         Ok(phase)
     }
 
-    async fn amend(&self, amendment: Amendment, phase: &Phase) -> Done {
+    async fn amend(&self, amendment: Amendment, phase: &mut Phase) -> Done {
         let lifetime = self.instance.lifetime().amended(amendment, Timestamp::now());
-        if let &Phase::Suspended(suspension) = phase {
+        if let Phase::Suspended(since) = phase {
+            // It is activity, so the suspended duration begins again.
+            let suspension = Suspension { at: Timestamp::now(), ..*since };
             let (spec, snapshot) = (LaunchSpec { lifetime, ..self.spec() }, self.snapshot.clone());
             let stored = self.on_disk(move |saved| saved.commit(spec, suspension, &snapshot)).await;
             stored.map_err(|error| unable("The change was not stored", error))?;
+            *since = suspension;
         }
         self.set_lifetime(lifetime);
         self.instance.gate.touch();

@@ -29,6 +29,7 @@ mod queue;
 mod rest;
 mod saved;
 mod stop;
+mod traffic;
 mod transitions;
 mod visit;
 
@@ -45,11 +46,12 @@ use tokio::sync::{Notify, broadcast, mpsc};
 pub(crate) use self::copies::Capture;
 pub(crate) use self::driver::{adopt, launch};
 pub(crate) use self::end::End;
+pub(crate) use self::gate::Pass;
 use self::gate::{Entry, Gate};
-pub(crate) use self::gate::{Exchange, Pass};
 use self::queue::{Heading, Queue, Request};
 use self::saved::Cause;
 pub(crate) use self::saved::SavedStates;
+pub(crate) use self::traffic::Exchange;
 pub(crate) use self::visit::Visit;
 use crate::capacity::Size;
 

@@ -32,6 +32,7 @@ impl Driver {
     ) -> Result<Option<Task>, End> {
         let (instance, services) = (Arc::clone(&self.instance), Arc::clone(&self.services));
         let time_left = self.expiry(phase).map_or(Duration::MAX, Timestamp::remaining);
+        let keeps_state = !self.checkpoints.is_empty();
         let of_phase = async {
             match phase {
                 Phase::Running(channel) => self.while_running(channel).await,
@@ -48,7 +49,11 @@ impl Driver {
                 AtDeadline::Stop => return Ok(Some(Task::Stop(oneshot::channel().0))),
             },
             task = tasks.recv() => return Ok(task),
-            request = of_phase => request?,
+            request = of_phase => match request {
+                // The very turn that a checkpoint is there to undo may have ended the app.
+                Err(end @ End::AppExited(_)) if keeps_state => return Ok(Some(Task::Outlive(end))),
+                request => request?,
+            },
         };
         let _ = instance.ask(request);
         Ok(None)

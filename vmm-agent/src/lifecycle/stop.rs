@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use hearth_protocol::Endpoint;
 use hearth_protocol::api::{Hook, MicrovmState};
 use hearth_protocol::guest::Halt;
@@ -24,7 +23,11 @@ const GRACE: Duration = Duration::from_secs(10);
 const HALT_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Driver {
-    pub(super) async fn stop(&mut self, phase: Phase) -> Result<(Phase, Done), End> {
+    pub(super) async fn stop(
+        &mut self,
+        phase: Phase,
+        reason: Option<String>,
+    ) -> Result<(Phase, Done), End> {
         // Only a running guest can write what it has cached to its disk.
         let phase = match phase {
             Phase::Suspended(_) if self.snapshot.content == Content::Disk => {
@@ -32,7 +35,10 @@ impl Driver {
             }
             Phase::Suspended(since) => {
                 self.instance.queue.lock().redirect(Heading::Running);
-                self.resume(Suspension { cause: Cause::Own, ..since }).await?
+                match self.resume(Suspension { cause: Cause::Own, ..since }).await? {
+                    Phase::Suspended(_) => Phase::Suspended(since),
+                    running => running,
+                }
             }
             running => running,
         };
@@ -48,15 +54,15 @@ impl Driver {
         match self.save(Cause::Own, Content::Disk).await {
             Ok(suspension) => {
                 self.end_guest().await;
-                self.report_at_rest(None);
+                self.report_at_rest(reason);
                 Ok((Phase::Suspended(suspension), Ok(())))
             }
             Err(error) => {
                 self.fall_back(Heading::Running);
                 let channel = self.wake().await?;
-                self.start_app(&channel)
-                    .await
-                    .map_err(|it| anyhow!("after a failed stop: {it}"))?;
+                if let Err(failure) = self.start_app(&channel).await {
+                    self.log.say(&format!("[hearth: {failure}]"));
+                }
                 Ok((
                     self.open(channel),
                     Err(unable("It was not stopped, and its app has been started again", error)),

@@ -52,32 +52,46 @@ impl Visit {
         }
     }
 
+    /// Returns when the guest runs on a newer channel, or its processes are gone.
+    pub(crate) async fn outdated(&self) {
+        let _ = self.instance.gate.stamp.subscribe().wait_for(|it| *it != self.pass.stamp).await;
+    }
+
     /// After a cut, waits however long it takes until the guest runs on.
     pub(crate) async fn rejoin(&mut self) -> Result<(), Fault> {
-        let (instance, mut may_wake) = (Arc::clone(&self.instance), !self.is_quiet);
+        let (mut stamps, old) = (self.instance.gate.stamp.subscribe(), self.pass.stamp);
+        let pass = tokio::select! {
+            biased;
+            _ = stamps.wait_for(|it| it.era != old.era) => None,
+            pass = self.next_pass() => Some(pass?).filter(|it| it.stamp.era == old.era),
+        };
         let lost = || FaultCode::Interrupted.because("The microVM was stopped or rolled back.");
-        let pass = loop {
+        self.pass = pass.ok_or_else(lost)?;
+        if self.pass.stamp == old {
+            return Err(FaultCode::Failed.because("The guest broke off."));
+        }
+        self.linger(self.is_quiet);
+        Ok(())
+    }
+
+    async fn next_pass(&self) -> Result<Pass, Fault> {
+        let (instance, lifetime) = (&self.instance, self.instance.lifetime());
+        // Work that was under way must not undo a suspend at the deadline.
+        let mut may_wake = !self.is_quiet
+            && lifetime.wakes_on_request()
+            && !lifetime.deadline.remaining().is_zero();
+        loop {
             let held = match instance.gate.enter().ok_or_else(|| instance.not_running())? {
-                Entry::Now(pass) => break pass,
-                Entry::Later(_) if instance.gate.era() != self.pass.era => return Err(lost()),
+                Entry::Now(pass) => return Ok(pass),
                 Entry::Later(held) => held,
             };
             // Only once, or a wake that fails would be tried without end.
-            if std::mem::take(&mut may_wake) && instance.lifetime().wakes_on_request() {
+            if std::mem::take(&mut may_wake) {
                 let _ = instance.ask(Request::Resume);
             }
             if let Ok(pass) = held.await {
-                break pass;
+                return Ok(pass);
             }
-        };
-        if pass.era != self.pass.era {
-            return Err(lost());
         }
-        if pass.opening == self.pass.opening {
-            return Err(FaultCode::Failed.because("The guest broke off."));
-        }
-        self.pass = pass;
-        self.linger(self.is_quiet);
-        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Sends a request where its credential leads: to the app, to the shell, or to guest-init.
 
 use axum::body::Body;
-use hearth_protocol::api::REQUEST_ID;
+use hearth_protocol::api::{HEARTH_PREFIX, REQUEST_ID};
 use hearth_protocol::token::{Access, Claims, LINK_PATH, TOKEN_HEADER};
 use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
@@ -16,8 +16,12 @@ use super::{Proxy, inside, link, shell};
 impl Proxy {
     pub(super) async fn answer(&self, dialled: &str, request: Request<Incoming>) -> Response<Body> {
         let id = HeaderValue::try_from(Uuid::new_v4().to_string()).expect("a UUID is plain text");
-        let mut response =
-            self.route(dialled, request, &id).await.unwrap_or_else(Denial::into_response);
+        let is_inside = request.uri().path().starts_with(HEARTH_PREFIX);
+        let mut response = match self.route(dialled, request, &id).await {
+            Ok(response) => response,
+            Err(denial) if is_inside => inside::open_to_pages(denial.into_response()),
+            Err(denial) => denial.into_response(),
+        };
         response.headers_mut().entry(REQUEST_ID).or_insert(id);
         response
     }
@@ -44,9 +48,14 @@ impl Proxy {
             _ => return inside::preflight(&head).ok_or(Denial::NoToken),
         };
         credential.check(dialled, &head)?;
-        if let Credential::Token(Claims { microvm, access: Access::Inside(scope), .. }) = credential
+        if let Credential::Token(Claims {
+            microvm,
+            access: Access::Inside(scope),
+            expires_at,
+            ..
+        }) = credential
         {
-            return Ok(inside::answer(self.instance(microvm), scope, head, body).await);
+            return Ok(inside::answer(self.instance(microvm), scope, expires_at, head, body).await);
         }
 
         let upgrade = head

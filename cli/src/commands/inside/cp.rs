@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hearth_client::{Client, Inside, if_present};
 use hearth_protocol::MicrovmRef;
 use hearth_protocol::inside::Destination;
-use hearth_tree::{Draft, at, open_dir};
+use hearth_tree::{Draft, SAFE_MODES, at, open_dir};
 
 use crate::commands::curl::print_body;
 
@@ -70,6 +70,12 @@ async fn copy_out(inside: &Inside, from: &str, to: &Path) -> Result<()> {
     if to == "-" {
         return print_body(&mut inside.download(from).await?).await.map(drop);
     }
+    // An earlier copy may have brought it. With a slash at its end, the path is not the link's own.
+    ensure!(
+        !to.is_symlink(),
+        "{0} is a symbolic link. To copy into the folder that it leads to, write {0}/",
+        to.display()
+    );
     let info = inside.stat(from).await?;
     let is_into_folder = to.is_dir() || to.as_os_str().as_encoded_bytes().ends_with(b"/");
     let (folder, name) = match is_into_folder {
@@ -100,5 +106,5 @@ async fn copy_out(inside: &Inside, from: &str, to: &Path) -> Result<()> {
         draft.file.write_all(&bytes).map_err(at(&target))?;
     }
     let mode = u32::from_str_radix(&info.mode, 8).ok().filter(|_| info.target.is_none());
-    Ok(draft.commit(name, mode.unwrap_or(0o644) & 0o755, None).map_err(at(&target))?)
+    Ok(draft.commit(name, mode.unwrap_or(0o644) & SAFE_MODES, None).map_err(at(&target))?)
 }

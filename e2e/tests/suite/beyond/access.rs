@@ -4,24 +4,13 @@ use std::process::Command;
 
 use hearth_e2e::{is_emulated, sh, source, until};
 use hearth_protocol::token::TOKEN_HEADER;
-use reqwest::{Certificate, Client, Method};
+use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::stranger;
 use crate::harness::daemon::Daemon;
 use crate::harness::{World, denial};
-
-/// With no key of the account's.
-fn stranger(world: &World) -> Client {
-    let trusted =
-        Certificate::from_pem_bundle(&std::fs::read(world.settings().trust).unwrap()).unwrap();
-    Client::builder()
-        .tls_certs_only(trusted)
-        .redirect(reqwest::redirect::Policy::none())
-        .no_proxy()
-        .build()
-        .unwrap()
-}
 
 mod extended {
     use super::*;

@@ -201,5 +201,11 @@ mod extended {
         assert_eq!(world.json("show box")["state"], "STOPPED");
         world.ok("rollback box good");
         assert_eq!(marks(&vm).await, json!(["a", "a"]));
+
+        let _ = world.run("exec box -- sh -c 'rm /mark; kill -9 -1'");
+        until("it has stopped", async || world.json("show box")["state"] == "STOPPED").await;
+        assert!(world.ok("show box").contains("Exit Code: 137"));
+        world.ok("rollback box good");
+        assert_eq!(marks(&vm).await, json!(["a", "a"]));
     }
 }

@@ -2,13 +2,16 @@
 
 use std::io::Write;
 use std::process::Stdio;
+use std::time::Duration;
 
 use hearth_e2e::until;
 use hearth_protocol::api::MicrovmState::Suspended;
 use hearth_protocol::host::Change;
 use hearth_protocol::inside::{CommandEvent, Exec, FaultCode, Signal, TerminalSize};
 
-use super::{gather, sh};
+use hearth_protocol::token::TOKEN_HEADER;
+
+use super::{gather, sh, stranger};
 use crate::harness::daemon::Daemon;
 use crate::harness::{PROBE, World, assert_fails, folder, launch_of};
 
@@ -42,13 +45,17 @@ async fn a_command_has_its_streams_status_settings_and_terminal() {
         world.ok(&format!("exec -e BOTH='a b' -w tmp -u nobody {id} -- sh -c '{script}'")),
         format!("launch a b C.UTF-8 /tmp nobody {id}")
     );
-    assert_eq!(world.ok(&format!("exec {id} -- sh -c 'sleep 600 & echo left'")), "left");
+    let left = world.ok(&format!("exec {id} -- sh -c 'sleep 600 & echo $!'"));
+    world.ok(&format!("kill {id} {}", world.json(&format!("ps {id}"))[3]["commandId"]));
+    world.ok(&format!("exec {id} -- sh -c 'while [ -e /proc/{left} ]; do sleep 0.1; done'"));
     let typed = fed(
         &world,
         &format!("exec -t {id} -- sh -c 'read word; stty size; echo $word$word $TERM'"),
         b"ab\n",
     );
     assert!(typed.1.ends_with(b"24 80\r\nabab xterm-256color\r\n"), "{typed:?}");
+
+    assert_eq!(fed(&world, &format!("exec -t {id} -- cat"), b"abc").1, b"abcabc");
 
     for (flags, status, cause) in [
         ("-- nosuch", 127, "cannot run \"nosuch\": No such file"),
@@ -196,7 +203,7 @@ mod extended {
             .await
             .unwrap();
         vm.reaches(Suspended).await;
-        tokio::time::sleep(std::time::Duration::from_secs(8)).await;
+        tokio::time::sleep(Duration::from_secs(8)).await;
         assert_eq!(vm.state().await, Suspended);
         inside.write_input(shell.command.command_id, "ab\n".into(), false).await.unwrap();
         assert!(gather(&mut shell).await.0.ends_with(b"abab\r\n"));
@@ -209,6 +216,34 @@ mod extended {
         world.ok(&format!("resume {}", vm.id));
         inside.signal(sleeper.command.command_id, Signal::Hup).await.unwrap();
         assert_eq!(gather(&mut sleeper).await.2.signal, Some(1));
+    }
+
+    /// Both take a minute to show.
+    #[tokio::test]
+    async fn a_paused_reader_loses_nothing_to_a_checkpoint_and_no_stream_outlasts_its_token() {
+        let world = World::with_probe().await;
+        let vm = world.probe().await;
+        let inside = vm.inside().await;
+        let mut paused = inside.exec(&sh("head -c 40000000 /dev/zero")).await.unwrap();
+        let reader = inside.start(&Exec { stdin: true, ..sh("cat") }).await.unwrap().command_id;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        world.ok(&format!("checkpoint {}", vm.id));
+
+        let token = world.ok(&format!("token {} --allow exec --minutes 1", vm.id));
+        let (http, url) =
+            (stranger(&world), format!("{}/hearth/v1/commands/{reader}", vm.record.endpoint.url()));
+        let endless =
+            reqwest::Body::wrap_stream(futures::stream::pending::<std::io::Result<Vec<u8>>>());
+        let (input, output) = tokio::join!(
+            http.post(format!("{url}/input")).header(TOKEN_HEADER, &token).body(endless).send(),
+            http.get(format!("{url}/output")).header(TOKEN_HEADER, &token).send(),
+        );
+        assert!(input.unwrap().text().await.unwrap().contains("TOKEN_EXPIRED"));
+        assert_eq!(output.unwrap().text().await.unwrap().lines().count(), 1);
+
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        let (output, dropped, _) = gather(&mut paused).await;
+        assert_eq!((output.len(), dropped), (40_000_000, 0));
     }
 
     #[tokio::test]

@@ -49,6 +49,7 @@ async fn files_can_be_copied_listed_moved_removed_and_watched() {
         ("cp box:/etc -", "/etc: is a directory"),
         ("cp box:/dev/zero -", "not a regular file"),
         ("cp box:/proc/1/environ -", "only a command can read /proc"),
+        ("files mv box /proc/1/status /srv/status", "permission denied"),
         ("cp LICENSE box:/etc/passwd/x", "Not a directory"),
         ("files ls box /etc/passwd", "not a directory"),
         ("files rm box /srv", "Directory not empty"),
@@ -174,6 +175,6 @@ mod extended {
             "outside of the filesystem",
         );
         assert_eq!(fs::read_to_string(local.path().join("outside/file")).unwrap(), "kept");
-        sh(&format!("cd {dir}/target; grep -q evil file; test ! -L file -a ! -u file")).unwrap();
+        sh(&format!("cd {dir}/target; grep -q evil file; test $(stat -c %a file) = 755")).unwrap();
     }
 }

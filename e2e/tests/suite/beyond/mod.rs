@@ -9,6 +9,21 @@ mod lifetimes;
 
 use hearth_client::Following;
 use hearth_protocol::inside::{CommandEvent, Exec, Exit};
+use reqwest::{Certificate, Client};
+
+use crate::harness::World;
+
+/// With no key of the account's.
+fn stranger(world: &World) -> Client {
+    let trusted =
+        Certificate::from_pem_bundle(&std::fs::read(world.settings().trust).unwrap()).unwrap();
+    Client::builder()
+        .tls_certs_only(trusted)
+        .redirect(reqwest::redirect::Policy::none())
+        .no_proxy()
+        .build()
+        .unwrap()
+}
 
 fn sh(script: &str) -> Exec {
     Exec { command: ["sh", "-c", script].map(String::from).into(), ..Exec::default() }

@@ -33,6 +33,10 @@ def unpack(source: IO[bytes], root: Path) -> None:
     """The archive may be hostile. `tarfile`'s own filters refuse links that are harmless when
     never followed, and before Python 3.13.4 could be got around."""
     source.seek(0)
+    if root.is_symlink():
+        raise HearthError(
+            "BAD_TARGET", f"{root} is a link, which an earlier copy may have brought."
+        )
     root.mkdir(parents=True, exist_ok=True)
     with tarfile.open(fileobj=source, mode="r:") as archive:
         for member in archive:

@@ -8,7 +8,10 @@ from functools import partial
 import httpx
 
 from ._transport import Connection, lines, patiently
-from ._types import Json, Output, Result
+from ._types import HearthError, Json, Output, Result
+
+# So that a command which prints without end cannot fill this process.
+OUTPUT_LIMIT = 128 << 20
 
 
 class AsyncProcess:
@@ -37,12 +40,13 @@ class AsyncProcess:
         if dropped:
             yield Output("stdout", b"", self.offset, dropped)
 
-    async def wait(self) -> Result:
-        """Returns its exit, with the output that has not been read yet."""
+    async def wait(self, *, limit: int = OUTPUT_LIMIT) -> Result:
+        """Returns its exit, with the unread output: `limit` bytes of each kind, at most."""
         streams, dropped = {"stdout": bytearray(), "stderr": bytearray()}, 0
         async for output in self.stream():
-            streams[output.source] += output.data
-            dropped += output.dropped_before
+            kept = output.data[: limit - len(streams[output.source])]
+            streams[output.source] += kept
+            dropped += output.dropped_before + len(output.data) - len(kept)
         assert self._exit is not None
         stdout, stderr = map(bytes, streams.values())
         return Result(self._exit["code"], stdout, stderr, self._exit["timedOut"], dropped)
@@ -50,9 +54,14 @@ class AsyncProcess:
     async def write(self, data: str | bytes, *, close: bool = False) -> None:
         """Writes to its standard input, and with `close` ends that."""
         query = {"key": uuid.uuid4().hex, "close": close}
-        await patiently(
-            partial(self._connection.ask, "POST", f"{self._path}/input", query, content=data)
-        )
+        write = partial(self._connection.ask, "POST", f"{self._path}/input", query, content=data)
+        while True:
+            try:
+                await patiently(write)
+                return
+            except HearthError as error:
+                if error.code != "TOKEN_EXPIRED":
+                    raise
 
     async def kill(self, signal: str = "TERM") -> None:
         """Sends a signal to its process group."""

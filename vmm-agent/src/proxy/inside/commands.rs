@@ -3,8 +3,11 @@
 use bytes::Bytes;
 use hearth_protocol::CommandId;
 use hearth_protocol::guest::{Follow, StartCommand, WriteInput};
-use hearth_protocol::inside::{Command, CommandEvent, Exec, Fault, InputOptions, Operation};
+use hearth_protocol::inside::{
+    Command, CommandEvent, Exec, Fault, FaultCode, InputOptions, Operation,
+};
 use serde::Deserialize;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::lines::{Lines, Resumable};
@@ -36,7 +39,7 @@ pub(super) async fn start(asked: &mut Asked) -> Result<(Visit, Command), Fault> 
 
 pub(super) async fn exec(asked: &mut Asked) -> Answer {
     let (visit, command) = start(asked).await?;
-    follow(visit, Follow { id: command.command_id, from: 0 }).await
+    follow(asked, visit, Follow { id: command.command_id, from: 0 }).await
 }
 
 pub(super) async fn attach(asked: &Asked, id: CommandId) -> Answer {
@@ -47,17 +50,23 @@ pub(super) async fn attach(asked: &Asked, id: CommandId) -> Answer {
         from: u64,
     }
     let Query { from } = asked.query()?;
-    follow(asked.visit(Operation::Exec).await?, Follow { id, from }).await
+    follow(asked, asked.visit(Operation::Exec).await?, Follow { id, from }).await
 }
 
 /// Who waits for a command keeps its microVM awake, but a terminal that is left open does not.
-async fn follow(mut visit: Visit, call: Follow) -> Answer {
+async fn follow(asked: &Asked, mut visit: Visit, call: Follow) -> Answer {
     let (command, stream) = visit.pass.channel.begin(&call).await?;
     visit.linger(command.has_terminal);
-    Ok(Lines { visit, call, stream }.after(&CommandEvent::Attached(command)))
+    Ok(Lines { visit, call, stream }.after(&CommandEvent::Attached(command), asked.expires_at))
 }
 
+/// A body that never ends must not be a way into the guest for good.
 pub(super) async fn input(asked: &mut Asked, id: CommandId) -> Answer {
+    let expired = || FaultCode::TokenExpired.because("The token has expired.");
+    timeout(asked.expires_at.remaining(), write_input(asked, id)).await.map_err(|_| expired())?
+}
+
+async fn write_input(asked: &mut Asked, id: CommandId) -> Answer {
     let InputOptions { key, close } = asked.query()?;
     let key = key.unwrap_or_else(|| Uuid::new_v4().to_string());
     if key.len() > LONGEST_KEY {

@@ -6,11 +6,15 @@ use futures::stream;
 use hearth_protocol::guest::{Download, Upload, Watch, json_line};
 use hearth_protocol::inside::{FileEvent, Operation};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http_body_util::Limited;
 use tokio::io::AsyncWriteExt;
 
 use super::lines::{Lines, Resumable};
 use super::{Answer, Asked, json};
 use crate::guest::reply;
+
+/// Clients hold a listing in memory. An honest guest's longest is well within this.
+const MOST_LISTING_BYTES: usize = 128 << 20;
 
 pub(super) async fn download(asked: &Asked, download: Download) -> Answer {
     let pass = asked.visit(Operation::ReadFiles).await?.pass;
@@ -21,13 +25,13 @@ pub(super) async fn download(asked: &Asked, download: Download) -> Answer {
         pass.exchange.touch();
         Ok::<_, std::io::Error>((!bytes.is_empty()).then_some((bytes, (stream, pass))))
     });
-    let kind = match download {
-        Download::File(_) => "application/octet-stream",
-        Download::Tree(_) => "application/x-tar",
-        Download::Listing(_) => "application/json",
+    let (kind, most) = match download {
+        Download::File(_) => ("application/octet-stream", usize::MAX),
+        Download::Tree(_) => ("application/x-tar", usize::MAX),
+        Download::Listing(_) => ("application/json", MOST_LISTING_BYTES),
     };
-    let length = length.map(|it| [(CONTENT_LENGTH, it)]);
-    Ok(([(CONTENT_TYPE, kind)], length, Body::from_stream(pieces)).into_response())
+    let (length, body) = (length.map(|it| [(CONTENT_LENGTH, it)]), Body::from_stream(pieces));
+    Ok(([(CONTENT_TYPE, kind)], length, Body::new(Limited::new(body, most))).into_response())
 }
 
 pub(super) async fn upload(asked: &mut Asked, upload: Upload) -> Answer {
@@ -60,5 +64,5 @@ pub(super) async fn watch(asked: &Asked) -> Answer {
     let mut visit = asked.visit(Operation::ReadFiles).await?;
     let ((), stream) = visit.pass.channel.begin(&call).await?;
     visit.linger(true);
-    Ok(Lines { visit, call, stream }.after(&FileEvent::Watching))
+    Ok(Lines { visit, call, stream }.after(&FileEvent::Watching, asked.expires_at))
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use hearth_protocol::Timestamp;
 use hearth_protocol::api::{Empty, HEARTH_PREFIX};
 use hearth_protocol::guest::{
     Call, Download, ListCommands, MakeDirectory, Measure, Remove, ResizeCommand, SignalCommand,
@@ -44,6 +45,7 @@ type Answer = Result<Response, Fault>;
 struct Asked {
     instance: Option<Arc<Instance>>,
     scope: Scope,
+    expires_at: Timestamp,
     head: Parts,
     body: Incoming,
 }
@@ -51,11 +53,12 @@ struct Asked {
 pub(super) async fn answer(
     instance: Option<Arc<Instance>>,
     scope: Scope,
+    expires_at: Timestamp,
     head: Parts,
     body: Incoming,
 ) -> Response {
-    let mut asked = Asked { instance, scope, head, body };
-    let mut response = route(&mut asked).await.unwrap_or_else(|fault| {
+    let mut asked = Asked { instance, scope, expires_at, head, body };
+    let response = route(&mut asked).await.unwrap_or_else(|fault| {
         let status = StatusCode::from_u16(fault.code.status()).expect("each code has a status");
         (status, Json(fault)).into_response()
     });
@@ -65,7 +68,11 @@ pub(super) async fn answer(
             while let Some(Ok(_)) = body.frame().await {}
         }));
     }
-    // No browser adds a token unasked, so any page that has one may use it.
+    open_to_pages(response)
+}
+
+/// No browser adds a token unasked, so any page that has one may use it.
+pub(super) fn open_to_pages(mut response: Response) -> Response {
     response.headers_mut().insert(ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
     response
 }
@@ -73,13 +80,12 @@ pub(super) async fn answer(
 /// The answer to a browser that asks whether it may send a token.
 pub(super) fn preflight(head: &Parts) -> Option<Response> {
     let headers = [
-        (ACCESS_CONTROL_ALLOW_ORIGIN, "*".into()),
         (ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, PUT, DELETE".into()),
         (ACCESS_CONTROL_ALLOW_HEADERS, format!("{TOKEN_HEADER}, Content-Type")),
         (ACCESS_CONTROL_MAX_AGE, "3600".into()),
     ];
     let is_preflight = head.method == Method::OPTIONS && head.uri.path().starts_with(HEARTH_PREFIX);
-    is_preflight.then(|| (headers, Body::empty()).into_response())
+    is_preflight.then(|| open_to_pages((headers, Body::empty()).into_response()))
 }
 
 async fn route(asked: &mut Asked) -> Answer {
