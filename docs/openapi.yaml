@@ -425,7 +425,7 @@ paths:
               type: object
               required: [signal]
               properties:
-                signal: { enum: [HUP, INT, QUIT, ABRT, KILL, USR1, USR2, PIPE, ALRM, TERM, CONT, STOP, TSTP, WINCH] }
+                signal: { enum: [HUP, INT, QUIT, ABRT, KILL, USR1, SEGV, USR2, PIPE, ALRM, TERM, CONT, STOP, TSTP, WINCH] }
       responses: *served
   /commands/{commandId}/resize:
     servers: *endpoint
@@ -499,7 +499,8 @@ paths:
           in: query
           description: The owner, as user[:group]. Without it a file keeps its own, and what is new is the app's user's
           schema: { type: string }
-        - &mode { name: mode, in: query, description: In octal, schema: { type: string } }
+        - &mode { name: mode, in: query, description: In octal. Without it a file keeps its own, schema: { type: string } }
+        - { name: newMode, in: query, description: The mode if the file is new, schema: { type: string, default: "644" } }
       requestBody: { content: *bytes }
       responses: *described
   /files/tree:
@@ -757,11 +758,12 @@ components:
         background: { type: boolean, default: false, description: Its output never waits for a reader }
     Exit:
       type: object
-      required: [code, signal, timedOut]
+      required: [code, signal, timedOut, outputContinues]
       properties:
         code: { type: integer, description: 128 plus its number if a signal ended it }
         signal: { type: [integer, "null"] }
         timedOut: { type: boolean }
+        outputContinues: { type: boolean, description: A process that it left still holds its output }
     Command:
       type: object
       required: [commandId, pid, command, startedAt, hasTerminal, hasStdin, outputBytes, exit]

@@ -71,7 +71,7 @@ pub(crate) fn print_table<const N: usize>(
 
 pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
     if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe) {
-        eprintln!("error: {}", inert(&format!("{error:#}")));
+        say(&format!("error: {error:#}"));
     }
     ExitCode::FAILURE
 }

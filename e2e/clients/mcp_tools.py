@@ -32,6 +32,7 @@ async def use(session):
     flood = (await ask("exec", **box, command="seq 100000"))["stdout"]
     assert flood.startswith("1\n") and flood.endswith("100000\n") and "bytes left out" in flood
 
+    assert "timeout" in await call("exec", fails=True, **box, command="true", timeout=1)
     slow = await ask("exec", **box, command="sleep 600", wait_seconds=0)
     await call("kill", **box, command_id=slow["command_id"])
     assert (await ask("read_output", **box, command_id=slow["command_id"]))["exit_code"] == 143

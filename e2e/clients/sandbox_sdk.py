@@ -28,7 +28,11 @@ def commands(s):
     assert (result.exit_code, result.stderr) == (2, "launch é\n"), result.stderr
     assert result.stdout_bytes == b"\xff" * 3_000_000
     assert s.exec(["true"], input="unread" * 100_000).exit_code == 0
-    assert s.start("echo 12345").wait(limit=2) == Result(0, b"12", b"", False, 4)
+    assert s.start("echo 12345").wait(limit=2) == Result(0, b"12", b"", False, 4, False)
+    assert (
+        s.exec("cat; pwd", input=bytearray(b"a"), terminal=True, cwd=Path("/tmp")).stdout
+        == "aa/tmp\r\n"
+    )
     assert s.exec(["sleep", "600"], timeout=0.1).timed_out
     with refused("COMMAND_NOT_FOUND"):
         s.exec(["nosuch"])
@@ -119,6 +123,12 @@ async def asynchronously():
             async with child:
                 assert (await child.exec(["hostname"])).stdout == f"{child.id}\n"
     async with AsyncSandbox("committed") as s:
+        sleeper = asyncio.create_task(s.exec("sleep 600"))
+        while not (started := await s.processes()):
+            pass
+        await asyncio.sleep(1)
+        sleeper.cancel()
+        assert (await s.attach(started[0]["commandId"]).wait()).exit_code == 137
         assert await s.read("/back/one") == "é".encode()
         exec = await s._connection.open("POST", "/exec", json={"command": ["echo"]})
         assert b'"exit"' in await exec.aread()

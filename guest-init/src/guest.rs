@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use hearth_protocol::guest::{Freeze, Furnish, Halt, Role, Shield, Start, Thaw};
+use hearth_protocol::guest::{Freeze, Furnish, Halt, HasApp, Role, Shield, Start, Thaw};
 use hearth_protocol::inside::FaultCode;
 use tokio::sync::{Notify, watch};
 
@@ -78,20 +78,19 @@ impl Guest {
         self.changes.enter().inspect(|entered| self.copies.take().take_back(entered))
     }
 
-    pub(crate) fn start(&self, Start { process, role }: Start) -> Result<()> {
-        let earlier = self.app().ok();
+    pub(crate) fn start(&self, Start { process, role }: Start, has_main: bool) -> Result<()> {
         ensure!(
-            earlier.iter().all(|it| it.has_ended()),
+            self.app().iter().all(|it| it.has_ended()),
             "the main process has been started already"
         );
-        drop(self.covered_dev.take());
-        if let (Role::App(capabilities), None) = (role, earlier) {
+        let is_first_start = self.covered_dev.take().is_some();
+        if let (Role::App(capabilities), true) = (role, is_first_start) {
             self.identity.cover_machine_id()?;
             if let Platform::Firecracker(kernel) = &self.platform {
                 kernel.expose(capabilities)?;
             }
         }
-        let app = App::start(process, role, self.censor.take(), &self.freezer)?;
+        let app = App::start(process, role, self.censor.take(), has_main.then_some(&self.freezer))?;
         self.app.send_replace(Some(Rc::new(app)));
         Ok(())
     }
@@ -141,7 +140,10 @@ impl Guest {
         Ok(())
     }
 
-    pub(crate) fn thaw(&self, Thaw { now, entropy, identity, keep_frozen }: Thaw) -> Result<()> {
+    pub(crate) fn thaw(
+        &self,
+        Thaw { now, entropy, identity, keep_frozen }: Thaw,
+    ) -> Result<HasApp> {
         if let Platform::Firecracker(kernel) = &self.platform {
             kernel.set_clock(now).context("setting the clock")?;
             kernel.reseed(entropy).context("reseeding the kernel")?;
@@ -151,11 +153,11 @@ impl Guest {
             self.launched_at.set(Instant::now());
             self.app().iter().for_each(|app| app.forget_output());
         }
-        if keep_frozen {
-            return Ok(());
+        if !keep_frozen {
+            self.is_frozen.set(false);
+            self.freezer.thaw().context("thawing the app")?;
         }
-        self.is_frozen.set(false);
-        self.freezer.thaw().context("thawing the app")
+        Ok(self.app().is_ok_and(|app| app.main.is_some()))
     }
 
     /// For starting a process beside it. One that was born frozen would never get to its `exec`,

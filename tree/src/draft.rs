@@ -5,7 +5,7 @@ use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, fchown};
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 
 use crate::Owner;
 
@@ -67,6 +67,12 @@ impl<'a> Draft<'a> {
         };
         let (name, file) = Provisional::new(dir, create)?;
         Ok(Self { file: file.into_std(), name })
+    }
+
+    /// As `cp` does, it leaves a file that it replaces its mode. A new one gets `mode`.
+    pub fn commit_like_cp(self, name: &OsStr, mode: u32, owner: Option<Owner>) -> io::Result<()> {
+        let old = self.name.dir.symlink_metadata(name).ok().filter(Metadata::is_file);
+        self.commit(name, old.map_or(mode, |it| it.mode() & 0o777), owner)
     }
 
     pub fn commit(self, name: &OsStr, mode: u32, owner: Option<Owner>) -> io::Result<()> {

@@ -87,7 +87,7 @@ impl Tree<'_> {
                 let modified = UNIX_EPOCH
                     .checked_add(Duration::from_secs(entry.header().mtime().unwrap_or(0)));
                 draft.file.set_modified(modified.unwrap_or(UNIX_EPOCH))?;
-                draft.commit(name, mode, owner)
+                draft.commit_like_cp(name, mode, owner)
             }
             _ => Ok(()),
         }

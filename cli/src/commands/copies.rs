@@ -101,7 +101,9 @@ async fn checkpoint(client: &Client, args: CheckpointArgs) -> Result<()> {
             all.into_iter().map(|it| [it.name, it.created_at.rfc_3339()]),
         );
     }
-    let name = args.name.unwrap_or_else(|| format!("at-{}", Timestamp::now().millis()));
+    let name = args
+        .name
+        .unwrap_or_else(|| format!("at-{}-{}", Timestamp::now().millis(), std::process::id()));
     if args.delete {
         return Ok(client.delete_checkpoint(args.id, &name).await.map(drop)?);
     }

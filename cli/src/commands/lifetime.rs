@@ -36,8 +36,8 @@ pub(crate) struct Flags {
     /// Put its deadline this long from now [at launch: 28800]
     #[arg(long, value_name = "SECONDS")]
     pub(super) max_duration: Option<u32>,
-    /// What happens then: terminate, suspend or stop [at launch: terminate]
-    #[arg(long, value_name = "ACTION")]
+    /// What happens then [at launch: terminate]
+    #[arg(long, value_name = "ACTION", value_parser = super::choice::<AtDeadline>())]
     pub(super) at_deadline: Option<AtDeadline>,
 }
 
@@ -93,8 +93,9 @@ pub(crate) async fn keep_alive(
 /// The server's cap may have made it earlier than was asked.
 fn tell_deadline(details: &Details) {
     terminal::say(&format!(
-        "{} will {} at {}",
+        "{} is {}, and will {} at {}",
         details.id(),
+        details.microvm.summary.state,
         details.at_deadline,
         details.deadline.rfc_3339()
     ));

@@ -21,8 +21,12 @@ pub(crate) mod shell;
 pub(crate) mod show;
 pub(crate) mod token;
 
+use std::str::FromStr;
+
 use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hearth_protocol::Secret;
+use strum::VariantNames;
 
 /// Reads a flag's value.
 fn assignment(text: &str) -> Result<(String, String)> {
@@ -35,4 +39,12 @@ fn variable(text: &str) -> Result<(String, Secret)> {
     let own = |_| std::env::var(text).map(|value| (text.into(), value));
     let (name, value) = assignment(text).or_else(own)?;
     Ok((name, value.into()))
+}
+
+/// Reads a flag's value as a variant of `T`. The help and the error list them.
+fn choice<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
 }

@@ -56,7 +56,6 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         ("Endpoint", Some(format!("https://{}/", microvm.endpoint))),
         ("Started", Some(summary.started_at.rfc_3339())),
         ("Terminated", microvm.terminated_at.map(|at| at.rfc_3339())),
-        ("Lifetime", Some(format!("{} s at most", microvm.maximum_duration_in_seconds))),
         (
             "Deadline",
             microvm

@@ -19,8 +19,8 @@ pub(crate) struct Args {
     /// Open the shell instead
     #[arg(long, conflicts_with_all = ["port", "allow"])]
     shell: bool,
-    /// Open these operations instead: exec, read-files, write-files, tunnel, usage, keepalive
-    #[arg(long, value_delimiter = ',', value_name = "OPERATIONS")]
+    /// Open these operations instead
+    #[arg(long, value_delimiter = ',', value_name = "OPERATIONS", value_parser = super::choice::<Operation>())]
     allow: Vec<Operation>,
     /// How long it lasts, 60 at most
     #[arg(long, default_value_t = 60)]

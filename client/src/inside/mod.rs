@@ -91,7 +91,14 @@ impl Inside {
 }
 
 async fn send(request: RequestBuilder) -> Result<Response> {
-    checked(request.send().await?).await
+    let response =
+        request.send().await.map_err(|error| match error.url().filter(|_| error.is_connect()) {
+            Some(url) => {
+                Error::Unreachable(url.origin().ascii_serialization(), error.without_url())
+            }
+            None => error.into(),
+        });
+    checked(response?).await
 }
 
 async fn answer<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {

@@ -18,7 +18,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use hearth_protocol::guest::{ExitCode, Output, Process, ReadOutput, Role, User};
 use hearth_protocol::inside::FaultCode;
-use rustix::process::{Pid, WaitOptions, WaitStatus};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
@@ -36,7 +36,7 @@ pub(crate) use self::spawn::Attached;
 const OUTPUT_LINGER: Duration = Duration::from_millis(50);
 
 pub(crate) struct App {
-    main: Pid,
+    pub(crate) main: Option<Pid>,
     pub(crate) process: Process,
     role: Role,
     output: PipeReader,
@@ -52,11 +52,12 @@ pub(crate) struct App {
 }
 
 impl App {
+    /// Without a `freezer` to start it under, there is no main process, and only a halt ends it.
     pub(crate) fn start(
         process: Process,
         role: Role,
         censor: Censor,
-        freezer: &Freezer,
+        freezer: Option<&Freezer>,
     ) -> Result<Self> {
         let (output, writer) = io::pipe()?;
         let pipes = Attached::Pipes {
@@ -65,7 +66,7 @@ impl App {
             error: writer.into(),
         };
         Ok(Self {
-            main: spawn::spawn(process.clone(), role, pipes, freezer)?,
+            main: freezer.map(|it| spawn::spawn(process.clone(), role, pipes, it)).transpose()?,
             process,
             role,
             output,
@@ -133,6 +134,11 @@ impl App {
     /// Returns when every process has ended.
     pub(crate) async fn halt(&self, grace: Duration) {
         self.is_halting.set(true);
+        if self.main.is_none() {
+            self.main_code.set(Some(0));
+            // There may be no child whose end would wake the reaper.
+            let _ = rustix::process::kill_process(rustix::process::getpid(), Signal::CHILD);
+        }
         processes::signal_all(libc::SIGTERM);
         processes::signal_all(libc::SIGCONT);
         let _ = tokio::time::timeout(grace, self.wait()).await;
@@ -176,24 +182,24 @@ impl App {
     /// Reaps children, orphans included, until none is left. The end of `main` ends the others.
     async fn reap(&self, reaped: impl Fn(Pid, WaitStatus)) -> io::Result<()> {
         let mut children = signal(SignalKind::child())?;
-        while let Ok(ended) = rustix::process::wait(WaitOptions::NOHANG) {
-            match ended {
-                Some((pid, status)) if pid == self.main && self.main_code.get().is_none() => {
-                    self.main_code.set(Some(exit_code(status)));
+        loop {
+            match (rustix::process::wait(WaitOptions::NOHANG), self.main_code.get()) {
+                (Ok(Some((pid, status))), None) if Some(pid) == self.main => {
+                    self.main_code.set(Some(exit_code(status)))
                 }
-                Some((pid, status)) => {
+                (Ok(Some((pid, status))), _) => {
                     reaped(pid, status);
                     self.stirred.notify_waiters();
                 }
-                None => {
-                    if self.main_code.get().is_some() && !self.is_halting.get() {
+                (Err(_), Some(_)) => return Ok(()),
+                (_, main_code) => {
+                    if main_code.is_some() && !self.is_halting.get() {
                         processes::signal_all(libc::SIGKILL);
                     }
                     children.recv().await;
                 }
             }
         }
-        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use hearth_protocol::guest::{
-    Call, Download, Follow, Freeze, Furnish, Halt, ListCommands, MakeDirectory, Measure,
+    Call, DoWithout, Download, Follow, Freeze, Furnish, Halt, ListCommands, MakeDirectory, Measure,
     ReadOutput, Remove, Resize, ResizeCommand, Settle, Shield, SignalCommand, Start, StartCommand,
     Stat, Stream, Tail, Thaw, Upload, Wait, Watch, WriteInput, json_line,
 };
@@ -19,7 +19,8 @@ pub(super) async fn serve(guest: &Guest, path: &str, mut stream: Stream) -> Resu
     match path {
         Shield::PATH => ask.answer(async |call: Shield| guest.shield(&call)).await,
         Furnish::PATH => ask.answer(async |call: Furnish| guest.furnish(call)).await,
-        Start::PATH => ask.answer(async |call: Start| guest.start(call)).await,
+        Start::PATH => ask.answer(async |call: Start| guest.start(call, true)).await,
+        DoWithout::PATH => ask.answer(async |DoWithout(it)| guest.start(it, false)).await,
         Settle::PATH => ask.answer(async |Settle| guest.settle().await).await,
         Wait::PATH => ask.answer(async |Wait| Ok(guest.app()?.wait().await)).await,
         Tail::PATH => ask.answer(async |Tail| Ok(guest.app()?.tail())).await,

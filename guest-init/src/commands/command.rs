@@ -38,9 +38,14 @@ impl Command {
         app: &App,
         freezer: &Freezer,
     ) -> Result<Self> {
-        let limit = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
-        let time_left =
-            exec.timeout_seconds.map(|it| limit(it).ok_or("The timeout must be above zero."));
+        let limit = |seconds| {
+            Duration::try_from_secs_f64(seconds)
+                .ok()
+                .filter(|it| !it.is_zero() && it.as_secs() < 365 * 86_400)
+        };
+        let time_left = exec
+            .timeout_seconds
+            .map(|it| limit(it).ok_or("The timeout must be above zero, and below a year."));
         let time_left = time_left.transpose().map_err(|why| FaultCode::BadRequest.because(why))?;
         let (attached, input, outputs) = connect(&exec)?;
         let pid = app.spawn_beside(process_of(&exec, app)?, attached, freezer)?;
@@ -126,7 +131,7 @@ impl Command {
         let status = *self.status.wait().await;
         if self.output.exit().is_none() {
             let (signal, timed_out) = (status.terminating_signal(), self.timed_out.get());
-            let exit = Exit { code: exit_code(status), signal, timed_out };
+            let exit = Exit { code: exit_code(status), signal, timed_out, output_continues: false };
             self.output.end(exit, self.summary.has_terminal).await;
         }
         self.input.lock().await.close();

@@ -24,8 +24,10 @@ use crate::readiness::register;
 const LEAD_BYTES: u64 = 1 << 20;
 /// After the exit, for what its children still have in their pipes.
 const LAST_LEAD_BYTES: u64 = 3 << 20;
-/// For those children to close its output. If they keep it, they are no longer waited for.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// For those children to close its output, as in Docker. A server that it has left never will.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+/// The same on a terminal, which is then hung up.
+const LAST_WORDS_ON_A_TERMINAL: Duration = Duration::from_millis(200);
 /// How long a command in the foreground waits while it has no reader at all.
 const READER_PATIENCE: Duration = Duration::from_secs(60);
 const READ_BYTES: usize = 64 << 10;
@@ -93,10 +95,12 @@ impl Output {
         self.is_ending.set(true);
         self.stirred.notify_waiters();
         self.drain();
-        if timeout(LAST_WORDS, self.until(|| self.pipes.borrow().is_empty())).await.is_err() {
+        let patience = if hangs_up { LAST_WORDS_ON_A_TERMINAL } else { LAST_WORDS };
+        if timeout(patience, self.until(|| self.pipes.borrow().is_empty())).await.is_err() {
             self.drain();
         }
         self.pipes.borrow_mut().retain(|_| !hangs_up);
+        let exit = Exit { output_continues: !self.pipes.borrow().is_empty(), ..exit };
         self.exit.set(Some((exit, self.transcript.borrow().end())));
         self.stirred.notify_waiters();
     }

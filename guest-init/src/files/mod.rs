@@ -26,10 +26,11 @@ struct Target {
     owner: Owner,
     is_owner_named: bool,
     mode: Option<u32>,
+    new_mode: Option<u32>,
 }
 
 impl Target {
-    fn new(app: &App, Destination { path, user, mode }: &Destination) -> Result<Self> {
+    fn new(app: &App, Destination { path, user, mode, new_mode }: &Destination) -> Result<Self> {
         let octal = |text: &String| {
             let mode = u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o7777);
             mode.ok_or_else(|| {
@@ -42,6 +43,7 @@ impl Target {
             owner: (owner.uid, owner.gid),
             is_owner_named: user.is_some(),
             mode: mode.as_ref().map(octal).transpose()?,
+            new_mode: new_mode.as_ref().map(octal).transpose()?,
         })
     }
 }
@@ -72,13 +74,13 @@ pub(crate) fn make_directory(app: &App, destination: &Destination) -> Result<Fil
 }
 
 pub(crate) async fn rename(app: &App, Move { from, to }: Move) -> Result<()> {
-    let (from, to) = (below_root(app, &from)?, below_root(app, &to)?);
+    let (from, to) = (named(app, &from)?, named(app, &to)?);
     fs::symlink_metadata(&from).map_err(at(&from))?;
     blocking(move || moving::rename(&from, &to).map_err(at(&to))).await
 }
 
 pub(crate) async fn remove(app: &App, Extent { path, recursive }: Extent) -> Result<()> {
-    let path = below_root(app, &path)?;
+    let path = named(app, &path)?;
     blocking(move || remove_path(&path, recursive).map_err(at(&path))).await
 }
 
@@ -90,12 +92,10 @@ fn remove_path(path: &Path, recursive: bool) -> io::Result<()> {
     }
 }
 
-fn below_root(app: &App, path: &str) -> Result<PathBuf> {
-    let path = app.locate(path)?;
-    let unnamed =
-        || FaultCode::BadRequest.because(format!("{} does not end in a name.", path.display()));
-    ensure!(path.file_name().is_some(), unnamed());
-    Ok(path)
+fn named(app: &App, path: &str) -> Result<PathBuf> {
+    let is_named = !matches!(path.trim_end_matches('/').rsplit('/').next(), Some("" | "." | ".."));
+    ensure!(is_named, FaultCode::BadRequest.because(format!("{path:?} does not end in a name.")));
+    app.locate(path)
 }
 
 fn make_dirs(path: &Path, (uid, gid): Owner) -> io::Result<()> {

@@ -158,7 +158,11 @@ async fn receive_file(
     {
         draft.file.write_all(&bytes).map_err(at(&path))?;
     }
-    let mode = target.mode.or(old.as_ref().map(|it| it.mode() & 0o777)).unwrap_or(FILE_MODE);
+    let mode = target
+        .mode
+        .or(old.as_ref().map(|it| it.mode() & 0o777))
+        .or(target.new_mode)
+        .unwrap_or(FILE_MODE);
     let owner =
         old.filter(|_| !target.is_owner_named).map_or(target.owner, |it| (it.uid(), it.gid()));
     draft.commit(name, mode, Some(owner)).map_err(at(&path))?;

@@ -34,7 +34,8 @@ calls! {
     "/output": ReadOutput -> Output,
     "/resize": Resize -> (),
     "/freeze": Freeze -> (),
-    "/thaw": Thaw -> (),
+    "/thaw": Thaw -> HasApp,
+    "/do-without": DoWithout -> (),
     "/halt": Halt -> (),
     "/measure": Measure -> Usage,
     "/commands/start": StartCommand -> Command,
@@ -58,6 +59,13 @@ pub struct Start {
     pub process: Process,
     pub role: Role,
 }
+
+/// In place of a [`Start`] that has failed. Commands and files then work as if the app ran.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DoWithout(pub Start);
+
+/// `false` after a [`DoWithout`].
+pub type HasApp = bool;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {

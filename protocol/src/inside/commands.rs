@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use strum::EnumString;
+use strum::{EnumString, VariantArray};
 
 use super::Fault;
 use crate::guest::ExitCode;
@@ -61,6 +61,8 @@ pub struct Exit {
     /// The number of the one that ended it.
     pub signal: Option<i32>,
     pub timed_out: bool,
+    /// A process that it left still holds its output. What that writes can be read later.
+    pub output_continues: bool,
 }
 
 /// One line of a stream of output. `next` is the offset at which to take the stream up again.
@@ -88,7 +90,7 @@ pub enum CommandEvent {
 }
 
 /// With its number on Linux.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumString, VariantArray)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(ascii_case_insensitive)]
 pub enum Signal {
@@ -98,6 +100,7 @@ pub enum Signal {
     Abrt = 6,
     Kill = 9,
     Usr1 = 10,
+    Segv = 11,
     Usr2 = 12,
     Pipe = 13,
     Alrm = 14,

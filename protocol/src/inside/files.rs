@@ -13,13 +13,15 @@ pub struct Place {
 
 /// Where to make something, with any folders that are missing above it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Destination {
     pub path: String,
     /// The owner, as `user[:group]`. Without it a file keeps its own, and a new one is the app's.
     pub user: Option<String>,
     /// In octal, likewise. A tree has its own modes.
     pub mode: Option<String>,
+    /// For a file that is new, in place of 644.
+    pub new_mode: Option<String>,
 }
 
 /// Replaces a file that is in the way.

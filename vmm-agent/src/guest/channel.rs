@@ -40,6 +40,7 @@ impl Connection {
             http1: AppClient::pooled(streams.clone()),
             http2: AppClient::http2(streams.clone()),
             streams,
+            has_app: true,
         };
         Ok(Self { channel, _io: AbortOnDropHandle::new(tokio::spawn(io)) })
     }
@@ -55,6 +56,8 @@ pub(crate) struct Channel {
     pub(crate) streams: Streams,
     pub(crate) http1: AppClient,
     pub(crate) http2: AppClient,
+    /// Without one there are no hooks to call.
+    pub(crate) has_app: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

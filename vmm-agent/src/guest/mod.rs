@@ -100,13 +100,13 @@ impl Guest {
                 tracing::debug!("the guest has dialled");
                 match connection.channel().call(thaw()).await {
                     Err(CallError::Cut(_)) => {}
-                    thawed => return Ok(thawed.map(|()| connection)?),
+                    thawed => return Ok(thawed.map(|has_app| (connection, has_app))?),
                 }
             }
         };
-        let connection =
+        let (connection, has_app) =
             watched(cell, ANSWER_PATIENCE, connect).await.context("thawing the guest")?;
-        let channel = connection.channel().clone();
+        let channel = Channel { has_app, ..connection.channel().clone() };
         tracing::debug!("the app is thawed");
         self.contact = Contact::Made(connection);
         Ok(channel)

@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use fs_err as fs;
 use hearth_protocol::api::Hook;
 use hearth_protocol::host::Refusal;
@@ -125,16 +125,11 @@ impl Driver {
         self.have_guest().await?;
         let channel = self.thaw(Some(self.id().to_string())).await?;
         drop(turn);
-        match self.snapshot.content {
-            Content::Whole => {
-                self.call_hook(&channel, Hook::Resume, Some(json!({ "microvmId": self.id() })))
-                    .await?
-            }
-            Content::Disk => {
-                self.start_app(&channel).await.map_err(|it| anyhow!("booting: {it}"))?
-            }
+        if self.snapshot.content == Content::Disk {
+            return Ok(self.start_anew(channel).await?);
         }
-        Ok(self.open(channel))
+        self.call_hook(&channel, Hook::Resume, Some(json!({ "microvmId": self.id() }))).await?;
+        Ok(self.open(channel, None))
     }
 }
 

@@ -98,6 +98,7 @@ impl Driver {
             renewal: Default::default(),
             renewing: Default::default(),
             state: MicrovmState::Pending.into(),
+            reason: Default::default(),
             states: broadcast::Sender::new(8),
         });
         services.instances.write().insert(id, Arc::clone(&instance));
@@ -189,6 +190,7 @@ impl Driver {
     }
 
     pub(super) fn report(&self, state: MicrovmState, reason: Option<String>) {
+        self.instance.reason.lock().clone_from(&reason);
         let (placement, at) = (self.instance.spec.placement, Timestamp::now());
         self.services.journal.record(Event::Microvm { placement, state, reason, at });
         tracing::debug!("it is {state}");

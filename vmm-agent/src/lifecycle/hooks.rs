@@ -14,13 +14,17 @@ use crate::guest::Channel;
 const OWN_HOOK_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Driver {
+    fn hook(&self, hook: Hook, channel: &Channel) -> Option<HookSettings> {
+        self.template.hooks.settings(hook).filter(|_| channel.has_app)
+    }
+
     pub(super) async fn call_hook(
         &self,
         channel: &Channel,
         hook: Hook,
         body: Option<Value>,
     ) -> Result<(), End> {
-        let Some(settings) = self.template.hooks.settings(hook) else { return Ok(()) };
+        let Some(settings) = self.hook(hook, channel) else { return Ok(()) };
         channel.call_hook(settings, body).await.map_err(|error| End::Hook(hook, error))
     }
 
@@ -42,7 +46,7 @@ impl Driver {
         if matches!(cause, Cause::Idle | Cause::Order) {
             return self.call_hook(channel, hook, None).await;
         }
-        if let Some(settings) = self.template.hooks.settings(hook) {
+        if let Some(settings) = self.hook(hook, channel) {
             let settings = HookSettings { timeout: OWN_HOOK_TIMEOUT, ..settings };
             if let Err(error) = channel.call_hook(settings, None).await {
                 self.log.say(&format!("[hearth: the {hook} hook {error}]"));

@@ -76,6 +76,7 @@ pub(crate) struct Instance {
     renewal: Mutex<Option<metadata::Renewal>>,
     renewing: tokio::sync::Mutex<()>,
     state: Mutex<MicrovmState>,
+    reason: Mutex<Option<String>>,
     /// Each new value of `state`, sent under its lock.
     states: broadcast::Sender<MicrovmState>,
 }
@@ -111,6 +112,13 @@ impl Instance {
                 (_, Terminated) if goal != Terminated => return Err(Refusal::Ended),
                 (_, Running | Suspended | Stopped) if state == passing && !is_goal(next) => {
                     return Err(Refusal::NotDone(next));
+                }
+                (Pending, Running) if change == Change::Resume => {
+                    return self
+                        .reason
+                        .lock()
+                        .clone()
+                        .map_or(Ok(()), |it| Err(Refusal::Unable(it)));
                 }
                 _ => state = next,
             }

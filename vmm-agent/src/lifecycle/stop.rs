@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use hearth_protocol::Endpoint;
 use hearth_protocol::api::{Hook, MicrovmState};
-use hearth_protocol::guest::Halt;
+use hearth_protocol::guest::{DoWithout, Halt};
 use hearth_protocol::host::Refusal;
 use tokio::time::timeout;
 
@@ -60,37 +61,59 @@ impl Driver {
             Err(error) => {
                 self.fall_back(Heading::Running);
                 let channel = self.wake().await?;
-                if let Err(failure) = self.start_app(&channel).await {
-                    self.log.say(&format!("[hearth: {failure}]"));
-                }
-                Ok((
-                    self.open(channel),
-                    Err(unable("It was not stopped, and its app has been started again", error)),
-                ))
+                let failure =
+                    unable("It was not stopped, and its app has been started again", error);
+                Ok((self.start_anew(channel).await?, Err(failure)))
             }
         }
     }
 
     /// A disk alone is always fit to boot from, so no failure here ends the microVM.
-    pub(super) async fn boot(&mut self, suspension: Suspension) -> Result<Phase, End> {
+    pub(super) async fn boot(&mut self, suspension: Suspension) -> Phase {
         let boot = async {
             self.have_guest().await?;
             let channel = self.thaw(Some(self.id().to_string())).await?;
-            self.start_app(&channel).await?;
-            self.on_disk(|saved| saved.pass()).await?;
-            Ok(channel)
+            let started = self.start_app_or_do_without(channel).await?;
+            self.on_disk(|saved| saved.pass()).await.map(|()| started)
         };
-        let reason = match boot.await {
-            Ok(channel) => return Ok(self.open(channel)),
-            Err(Failure::Internal(error)) => End::from(error).to_string(),
-            Err(failure) => failure.to_string(),
+        match boot.await {
+            Ok((channel, reason)) => self.open(channel, reason),
+            Err(error) => {
+                self.back_to_disk(suspension).await;
+                self.stay_at_rest(suspension, Some(End::from(error).to_string()))
+            }
+        }
+    }
+
+    /// For a thawed guest that has no app.
+    pub(super) async fn start_anew(&mut self, channel: Channel) -> Result<Phase> {
+        let (channel, reason) = self.start_app_or_do_without(channel).await?;
+        Ok(self.open(channel, reason))
+    }
+
+    /// If the app no longer starts, the guest runs on without it, so that its files can be saved or
+    /// mended. Then this also returns why.
+    async fn start_app_or_do_without(
+        &mut self,
+        channel: Channel,
+    ) -> Result<(Channel, Option<String>)> {
+        let channel = Channel { has_app: true, ..channel };
+        let failure = match self.start_app(&channel).await {
+            Ok(()) => return Ok((channel, None)),
+            Err(Failure::Internal(error)) => return Err(error),
+            Err(failure) => failure,
         };
-        self.back_to_disk(suspension).await;
-        Ok(self.stay_at_rest(suspension, Some(reason)))
+        let _ = timeout(HALT_PATIENCE, channel.call(Halt { grace: GRACE })).await;
+        self.finish_output().await;
+        timeout(HALT_PATIENCE, channel.call(DoWithout(self.template.start.clone()))).await??;
+        Ok((
+            Channel { has_app: false, ..channel },
+            Some(format!("It runs without its app. {failure}")),
+        ))
     }
 
     /// As a build and a launch do between them.
-    pub(super) async fn start_app(&mut self, channel: &Channel) -> Result<(), Failure> {
+    async fn start_app(&mut self, channel: &Channel) -> Result<(), Failure> {
         let started = channel.call(self.template.start.clone()).await;
         started.map_err(|error| Failure::App(format!("The app failed to start: {error}")))?;
         self.follower = Some(self.log.follow(channel));

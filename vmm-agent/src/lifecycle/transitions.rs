@@ -19,7 +19,7 @@ impl Driver {
         self.guest = Some(self.load(&self.snapshot).await?);
         let channel = self.thaw(Some(self.id().to_string())).await?;
         self.call_run_hook(&channel).await?;
-        Ok(self.open(channel))
+        Ok(self.open(channel, None))
     }
 
     pub(super) async fn suspend(&mut self, channel: Channel, cause: Cause) -> Result<Phase, End> {
@@ -76,7 +76,7 @@ impl Driver {
     pub(super) async fn resume(&mut self, suspension: Suspension) -> Result<Phase, End> {
         self.report(MicrovmState::Pending, None);
         if self.snapshot.content == Content::Disk {
-            return self.boot(suspension).await;
+            return Ok(self.boot(suspension).await);
         }
         loop {
             let was_kept = self.guest.is_some();
@@ -166,7 +166,7 @@ impl Driver {
 
     pub(super) async fn carry_on(&mut self, channel: Channel, cause: Cause) -> Result<Phase, End> {
         self.call_hook_around(cause, &channel, Hook::Resume).await?;
-        Ok(self.open(channel))
+        Ok(self.open(channel, None))
     }
 
     /// For an end that the app can be told of. A suspended one is not woken for it.
@@ -201,8 +201,8 @@ impl Driver {
         }
     }
 
-    pub(super) fn open(&self, channel: Channel) -> Phase {
-        self.report(MicrovmState::Running, None);
+    pub(super) fn open(&self, channel: Channel, reason: Option<String>) -> Phase {
+        self.report(MicrovmState::Running, reason);
         self.instance.gate.open(&channel);
         Phase::Running(channel)
     }

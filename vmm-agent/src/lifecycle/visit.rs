@@ -35,7 +35,10 @@ impl Instance {
         let (id, state) = (self.spec.placement.microvm, *self.state.lock());
         let message = match self.queue.lock().heading() {
             Heading::Terminated => format!("{id} has ended."),
-            _ => format!("{id} is {state}. Resume it first."),
+            _ => format!(
+                "{id} is {state}. {}",
+                self.reason.lock().as_deref().unwrap_or("Resume it first.")
+            ),
         };
         FaultCode::NotRunning.because(message)
     }

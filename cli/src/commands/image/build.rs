@@ -73,7 +73,10 @@ pub(crate) async fn see_through(
         () = terminal::stop_signal()? => client.cancel_builds(name).await?,
     }
     client.built(name, version).await?;
-    eprintln!("Built {name} version {version} in {:.2} s", started.elapsed().as_secs_f32());
+    terminal::say(&format!(
+        "Built {name} version {version} in {:.2} s",
+        started.elapsed().as_secs_f32()
+    ));
     Ok(())
 }
 

@@ -84,7 +84,15 @@ impl Session {
                     )
                     .await
                 }
-                CommandEvent::Exit(exit) => return Ok(exit),
+                CommandEvent::Exit(exit) => {
+                    if exit.output_continues {
+                        let (id, from) = (following.command.command_id, following.offset);
+                        terminal::say(&format!(
+                            "[hearth: a process that {id} left may print more; attach to it with --from {from}]"
+                        ));
+                    }
+                    return Ok(exit);
+                }
                 CommandEvent::Attached(_) | CommandEvent::Error(_) => Ok(()),
             };
             if written.as_ref().is_err_and(|it| it.kind() == ErrorKind::BrokenPipe) {
@@ -92,7 +100,12 @@ impl Session {
                     self.inside.signal(following.command.command_id, Signal::Pipe).await?;
                 }
                 let signal = Signal::Pipe as i32;
-                return Ok(Exit { code: 128 + signal, signal: Some(signal), timed_out: false });
+                return Ok(Exit {
+                    code: 128 + signal,
+                    signal: Some(signal),
+                    timed_out: false,
+                    output_continues: false,
+                });
             }
             written?;
         }

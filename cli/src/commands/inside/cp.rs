@@ -28,11 +28,14 @@ pub(crate) struct Args {
 pub(super) async fn run(client: &Client, Args { from, to, user }: Args) -> Result<()> {
     match (in_guest(&from), in_guest(&to)) {
         (None, Some((id, path))) => {
-            let to = Destination { path: path.into(), user, mode: None };
+            let to = Destination { path: path.into(), user, ..Destination::default() };
             copy_in(&client.inside(id).await?, &from, to).await
         }
         (Some((id, path)), None) => copy_out(&client.inside(id).await?, path, Path::new(&to)).await,
-        _ => bail!("one of the two must read ID:PATH. Begin a local path that has a colon with ./"),
+        (Some(_), Some(_)) => bail!(
+            "one of the two must be on this machine. Begin a local path that has a colon with ./"
+        ),
+        _ => bail!("one of the two must read ID:PATH"),
     }
 }
 
@@ -50,7 +53,7 @@ async fn copy_in(inside: &Inside, from: &str, mut to: Destination) -> Result<()>
     if from == "-" {
         return Ok(inside.upload(&to, tokio::io::stdin()).await.map(drop)?);
     }
-    let metadata = fs_err::metadata(from)?;
+    let metadata = std::fs::metadata(from).map_err(at(from.as_ref()))?;
     let is_into_folder = to.path.ends_with('/')
         || if_present(inside.stat(&to.path).await)?.is_some_and(|it| it.leads_to_directory());
     if let Some(name) = own_name(from).filter(|_| is_into_folder) {
@@ -59,7 +62,7 @@ async fn copy_in(inside: &Inside, from: &str, mut to: Destination) -> Result<()>
     if metadata.is_dir() {
         inside.upload_tree(&to, from.into()).await?;
     } else {
-        to.mode = metadata.is_file().then(|| format!("{:o}", metadata.mode() & 0o777));
+        to.new_mode = metadata.is_file().then(|| format!("{:o}", metadata.mode() & 0o777));
         inside.upload(&to, tokio::fs::File::from_std(fs_err::File::open(from)?.into())).await?;
     }
     Ok(())
@@ -106,5 +109,5 @@ async fn copy_out(inside: &Inside, from: &str, to: &Path) -> Result<()> {
         draft.file.write_all(&bytes).map_err(at(&target))?;
     }
     let mode = u32::from_str_radix(&info.mode, 8).ok().filter(|_| info.target.is_none());
-    Ok(draft.commit(name, mode.unwrap_or(0o644) & SAFE_MODES, None).map_err(at(&target))?)
+    Ok(draft.commit_like_cp(name, mode.unwrap_or(0o644) & SAFE_MODES, None).map_err(at(&target))?)
 }

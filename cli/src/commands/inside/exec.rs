@@ -41,7 +41,8 @@ pub(crate) struct Args {
     /// Give it no standard input
     #[arg(long, short, conflicts_with_all = ["interactive", "tty"])]
     no_stdin: bool,
-    /// Leave it running in the background, and print its ID
+    /// Leave it running in the background, and print its ID. It gets no input from here; with -i,
+    /// `hearth attach -i` can give it some
     #[arg(long, short)]
     detach: bool,
 }

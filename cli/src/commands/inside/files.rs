@@ -64,7 +64,7 @@ pub(super) async fn run(client: &Client, command: Command) -> Result<()> {
         Command::Mkdir { id, path, user } => Ok(client
             .inside(id)
             .await?
-            .make_directory(&Destination { path, user, mode: None })
+            .make_directory(&Destination { path, user, ..Destination::default() })
             .await
             .map(drop)?),
         Command::Mv { id, from, to } => {

@@ -1,6 +1,7 @@
 //! `hearth forward`
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZero;
 
 use anyhow::{Context, Result};
 use hearth_client::{Client, Inside};
@@ -64,5 +65,5 @@ async fn carry(mut connection: TcpStream, inside: &Inside, port: u16) -> Result<
 
 fn ports(text: &str) -> Result<(u16, u16)> {
     let (local, port) = text.split_once(':').unwrap_or((text, text));
-    Ok((local.parse()?, port.parse()?))
+    Ok((local.parse()?, port.parse::<NonZero<u16>>()?.get()))
 }

@@ -8,10 +8,11 @@ mod forward;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hearth_client::Client;
 use hearth_protocol::inside::{Exit, Signal};
 use hearth_protocol::{CommandId, MicrovmRef};
+use strum::VariantArray;
 
 use crate::terminal::{self, Format};
 
@@ -31,7 +32,7 @@ pub(crate) enum Command {
     Kill {
         id: MicrovmRef,
         command: CommandId,
-        /// Its name
+        /// Its name or its number
         #[arg(long, short, default_value = "TERM", value_parser = signal)]
         signal: Signal,
     },
@@ -104,8 +105,9 @@ async fn usage(client: &Client, id: MicrovmRef, format: Format) -> Result<()> {
 }
 
 pub(super) fn signal(text: &str) -> Result<Signal> {
-    let name = text.to_ascii_uppercase();
-    name.trim_start_matches("SIG")
-        .parse()
-        .map_err(|_| anyhow::anyhow!("it needs a signal's name, such as TERM or KILL"))
+    let by_number = Signal::VARIANTS.iter().copied().find(|&it| text.parse() == Ok(it as i32));
+    let by_name = text.to_ascii_uppercase().trim_start_matches("SIG").parse().ok();
+    by_number.or(by_name).with_context(|| {
+        format!("it must be one of {}", format!("{:?}", Signal::VARIANTS).to_uppercase())
+    })
 }

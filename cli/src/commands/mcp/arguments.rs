@@ -4,6 +4,7 @@ use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Create {
     /// The name of an image, from list_images.
     pub(super) image: String,
@@ -12,6 +13,7 @@ pub(super) struct Create {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct On<T = Nothing> {
     /// The sandbox's ID or name.
     pub(super) sandbox: String,
@@ -52,6 +54,12 @@ pub(super) struct Kill {
 pub(super) struct Place {
     /// It begins at the working folder, unless it is absolute.
     pub(super) path: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Folder {
+    /// The working folder by default.
+    pub(super) path: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -49,6 +49,9 @@ pub(super) async fn gather(mut following: Following, wait_seconds: Option<u32>) 
     let patience = Duration::from_secs(wait_seconds.unwrap_or(USUAL_WAIT_SECONDS).into());
     let exit = tokio::time::timeout(patience, read).await.ok().transpose()?;
     let mut answer = match exit {
+        Some(exit) if exit.output_continues => {
+            json!({ "exit_code": exit.code, "left_running": true, "command_id": following.command.command_id, "next_offset": following.offset })
+        }
         Some(exit) => json!({ "exit_code": exit.code }),
         None => {
             json!({ "running": true, "command_id": following.command.command_id, "next_offset": following.offset })

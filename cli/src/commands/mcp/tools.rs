@@ -10,7 +10,9 @@ use rmcp::handler::server::wrapper::Parameters;
 use rmcp::{tool, tool_router};
 use serde_json::{Value, json};
 
-use super::arguments::{Count, Create, Kill, Named, On, Page, Place, ReadOutput, Run, WriteFile};
+use super::arguments::{
+    Count, Create, Folder, Kill, Named, On, Page, Place, ReadOutput, Run, WriteFile,
+};
 use super::output::gather;
 use super::{Answer, Sandboxes, TAG, describe};
 use crate::commands::inside::signal;
@@ -109,8 +111,8 @@ impl Sandboxes {
 
     /// List a folder.
     #[tool(annotations(read_only_hint = true))]
-    async fn list_files(&self, Parameters(On { sandbox, rest }): Parameters<On<Place>>) -> Answer {
-        let all = self.inside(&sandbox).await?.list(&rest.path).await?;
+    async fn list_files(&self, Parameters(On { sandbox, rest }): Parameters<On<Folder>>) -> Answer {
+        let all = self.inside(&sandbox).await?.list(rest.path.as_deref().unwrap_or(".")).await?;
         let shown = all
             .iter()
             .take(MOST_ENTRIES)

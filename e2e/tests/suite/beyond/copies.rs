@@ -195,8 +195,16 @@ mod extended {
         world.ok("checkpoint box good");
         world.ok("exec box -- sh -c 'echo \"exit(7)\" >/probe.py'");
         world.ok("stop box");
-        assert_fails(world.run("resume box"), "still STOPPED");
-        assert!(world.ok("show box").contains("Exit Code: 7"));
+        assert_fails(
+            world.run("resume box"),
+            "It runs without its app. Container Stopped with Exit Code: 7",
+        );
+        world.ok("suspend box");
+        assert_eq!(world.ok("exec box -- sh -c 'wc -c </mark; rm -r /usr/bin/python3'"), "300000");
+        world.ok("stop box");
+        assert_eq!(world.ok("cp box:/probe.py -"), "exit(7)");
+        assert!(world.ok("show box").contains("cannot run \"python3\""));
+        world.ok("stop box");
         world.reconfigure("").await;
         assert_eq!(world.json("show box")["state"], "STOPPED");
         world.ok("rollback box good");

@@ -45,7 +45,10 @@ async fn a_command_has_its_streams_status_settings_and_terminal() {
         world.ok(&format!("exec -e BOTH='a b' -w tmp -u nobody {id} -- sh -c '{script}'")),
         format!("launch a b C.UTF-8 /tmp nobody {id}")
     );
-    let left = world.ok(&format!("exec {id} -- sh -c 'sleep 600 & echo $!'"));
+    let (_, left, notice) =
+        fed(&world, &format!("exec -n {id} -- sh -c 'sleep 600 & (sleep 0.5; echo $!) &'"), b"");
+    let left: u32 = String::from_utf8(left).unwrap().trim().parse().unwrap();
+    assert!(notice.contains("may print more"), "{notice}");
     world.ok(&format!("kill {id} {}", world.json(&format!("ps {id}"))[3]["commandId"]));
     world.ok(&format!("exec {id} -- sh -c 'while [ -e /proc/{left} ]; do sleep 0.1; done'"));
     let typed = fed(

@@ -38,6 +38,11 @@ async fn files_can_be_copied_listed_moved_removed_and_watched() {
     let replaced = inside.upload(&to("/srv/in/sub/run"), &b"new"[..]).await.unwrap();
     assert_eq!((&*replaced.mode, replaced.uid, replaced.size), ("750", 65534, 3));
 
+    world.ok("cp LICENSE box:/srv/in/sub/run");
+    world.ok(&format!("cp box:/etc/passwd {dir}/out/sub/run"));
+    sh(&format!("test $(stat -c %a {dir}/out/sub/run) = 750")).unwrap();
+    assert_eq!(world.json("files stat box /srv/in/sub/run")["mode"], "750");
+
     // A folder of the image, which an overlay may refuse to rename.
     world.ok("files mv box /etc/apt /srv/apt");
     assert_eq!(
@@ -53,7 +58,7 @@ async fn files_can_be_copied_listed_moved_removed_and_watched() {
         ("cp LICENSE box:/etc/passwd/x", "Not a directory"),
         ("files ls box /etc/passwd", "not a directory"),
         ("files rm box /srv", "Directory not empty"),
-        ("files rm -r box /", "does not end in a name"),
+        ("files rm -r box /srv/.", "does not end in a name"),
         ("files mv box /nothing /else", "/nothing: No such file"),
     ] {
         assert_fails(world.run(line), cause);
@@ -170,6 +175,10 @@ mod extended {
 
         assert_fails(world.run(&format!("cp box:/srv/file {dir}/target")), "is no regular file");
         assert_fails(world.run(&format!("cp box:/srv/folder {dir}/target")), "target/folder");
+        assert_fails(
+            world.run(&format!("cp box:/srv/folder/. {dir}/target/folder")),
+            "is a symbolic link",
+        );
         assert_fails(
             world.run(&format!("cp box:/srv/. {dir}/target")),
             "outside of the filesystem",

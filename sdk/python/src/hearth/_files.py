@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from . import _local
-from ._transport import Connection, lines, patiently
+from ._transport import Connection, as_bytes, lines, patiently
 from ._types import FileEvent, FileInfo
 
 PIECE = 1 << 20
@@ -27,7 +27,7 @@ class Files:
     ) -> None:
         """The file appears whole or not at all, with any folders that are missing above it."""
         query = {"path": path, "mode": None if mode is None else f"{mode:o}", "user": user}
-        await self._connection.ask("PUT", "/files/content", query, content=data)
+        await self._connection.ask("PUT", "/files/content", query, content=as_bytes(data))
 
     async def upload(
         self, local: str | PathLike[str], path: str, *, user: str | None = None
@@ -38,7 +38,7 @@ class Files:
             if source.is_dir():
                 await asyncio.to_thread(_local.pack, source, file)
             else:
-                query["mode"] = f"{source.stat().st_mode & 0o777:o}"
+                query["newMode"] = f"{source.stat().st_mode & 0o777:o}"
             route = "/files/tree" if source.is_dir() else "/files/content"
             await self._connection.ask("PUT", route, query, content=_pieces(file))
 
@@ -50,9 +50,12 @@ class Files:
                 await self._fetch("/files/tree", path, archive)
                 await asyncio.to_thread(_local.unpack, archive, Path(local))
             return
-        with _local.draft(Path(local)) as name, name.open("xb") as file:
+        if (target := Path(local)).is_dir():
+            raise IsADirectoryError(f"{target} is a folder. Name the file to write.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _local.draft(target) as name, name.open("xb") as file:
             await self._fetch("/files/content", path, file)
-            name.chmod(0o644 if info["target"] else int(info["mode"], 8) & 0o755)
+            _local.set_mode(name, target, 0o644 if info["target"] else int(info["mode"], 8))
 
     async def listdir(self, path: str = ".") -> list[FileInfo]:
         listing = await self._connection.ask("GET", "/files", {"path": path})

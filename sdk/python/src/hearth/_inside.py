@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
+
+import httpx
 
 from ._files import Files
 from ._process import AsyncProcess
@@ -23,20 +26,26 @@ class Inside(Files):
         input: str | bytes | None = None,
         **settings: Unpack[Settings],
     ) -> Result:
-        """Runs a line of `/bin/sh`, or a program with its arguments, and waits for its end."""
+        """Runs a line of `/bin/sh`, or a program with its arguments, and waits for its end.
+
+        If this is cancelled, the command is killed.
+        """
         process = await self.start(command, stdin=input is not None, background=False, **settings)
-        if input is None:
-            return await process.wait()
 
         async def feed() -> None:
             try:
-                await process.write(input, close=True)
+                if input is not None or settings.get("terminal"):
+                    await process.write(input or b"", close=True)
             except HearthError as error:
                 if error.code != "INPUT_CLOSED":
                     raise
 
-        result, _ = await asyncio.gather(process.wait(), feed())
-        return result
+        try:
+            return (await asyncio.gather(process.wait(), feed()))[0]
+        except asyncio.CancelledError:
+            with suppress(HearthError, httpx.TransportError):
+                await process.kill("KILL")
+            raise
 
     async def start(
         self,
@@ -48,11 +57,11 @@ class Inside(Files):
     ) -> AsyncProcess:
         """In the `background` its output waits for no reader, and the last 16 MiB are kept."""
         refuse_unknown(settings, Settings)
-        size = settings.get("terminal")
+        size = (80, 24) if (asked := settings.get("terminal")) is True else asked or None
         wanted = {
             "command": ["/bin/sh", "-c", command] if isinstance(command, str) else list(command),
             "environment": dict(settings.get("env", {})),
-            "directory": settings.get("cwd"),
+            "directory": str(settings["cwd"]) if "cwd" in settings else None,
             "user": settings.get("user"),
             "timeoutSeconds": settings.get("timeout"),
             "terminal": size and {"columns": size[0], "rows": size[1]},

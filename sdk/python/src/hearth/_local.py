@@ -23,6 +23,12 @@ def draft(path: Path) -> Iterator[Path]:
         name.unlink(missing_ok=True)
 
 
+def set_mode(draft: Path, path: Path, guests: int) -> None:
+    """A file that is replaced keeps its mode. No guest lets others write to a new one."""
+    is_replaced = path.is_file() and not path.is_symlink()
+    draft.chmod(path.stat().st_mode & 0o777 if is_replaced else guests & 0o755)
+
+
 def pack(folder: Path, out: IO[bytes]) -> None:
     with tarfile.open(fileobj=out, mode="w") as archive:
         archive.add(folder.resolve(), ".")
@@ -48,7 +54,7 @@ def unpack(source: IO[bytes], root: Path) -> None:
                 with draft(path) as name:
                     with name.open("xb") as file:
                         shutil.copyfileobj(content, file)
-                    name.chmod(member.mode & 0o755)
+                    set_mode(name, path, member.mode)
                     os.utime(name, (member.mtime, member.mtime))
 
 

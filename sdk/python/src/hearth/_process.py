@@ -4,10 +4,11 @@ import uuid
 from base64 import b64decode
 from collections.abc import AsyncIterator
 from functools import partial
+from signal import Signals
 
 import httpx
 
-from ._transport import Connection, lines, patiently
+from ._transport import Connection, as_bytes, lines, patiently
 from ._types import HearthError, Json, Output, Result
 
 # So that a command which prints without end cannot fill this process.
@@ -49,12 +50,17 @@ class AsyncProcess:
             dropped += output.dropped_before + len(output.data) - len(kept)
         assert self._exit is not None
         stdout, stderr = map(bytes, streams.values())
-        return Result(self._exit["code"], stdout, stderr, self._exit["timedOut"], dropped)
+        code, timed_out, continues = (
+            self._exit[it] for it in ("code", "timedOut", "outputContinues")
+        )
+        return Result(code, stdout, stderr, timed_out, dropped, continues)
 
     async def write(self, data: str | bytes, *, close: bool = False) -> None:
         """Writes to its standard input, and with `close` ends that."""
         query = {"key": uuid.uuid4().hex, "close": close}
-        write = partial(self._connection.ask, "POST", f"{self._path}/input", query, content=data)
+        write = partial(
+            self._connection.ask, "POST", f"{self._path}/input", query, content=as_bytes(data)
+        )
         while True:
             try:
                 await patiently(write)
@@ -63,10 +69,11 @@ class AsyncProcess:
                 if error.code != "TOKEN_EXPIRED":
                     raise
 
-    async def kill(self, signal: str = "TERM") -> None:
+    async def kill(self, signal: str | int = "TERM") -> None:
         """Sends a signal to its process group."""
+        name = signal if isinstance(signal, str) else Signals(signal).name
         await self._connection.ask(
-            "POST", f"{self._path}/signal", json={"signal": signal.upper().removeprefix("SIG")}
+            "POST", f"{self._path}/signal", json={"signal": name.upper().removeprefix("SIG")}
         )
 
     async def resize(self, columns: int, rows: int) -> None:

@@ -45,6 +45,10 @@ def url_of(endpoint: str) -> str:
     return endpoint if "://" in endpoint else f"https://{endpoint}"
 
 
+def as_bytes(data: str | bytes) -> bytes:
+    return data.encode() if isinstance(data, str) else bytes(memoryview(data))
+
+
 def present(members: Json) -> Json:
     return {name: value for name, value in members.items() if value is not None}
 

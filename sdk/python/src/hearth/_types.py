@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any, Literal, TypedDict
 
 Json = dict[str, Any]
@@ -42,13 +43,13 @@ class Launch(Lifetime, total=False):
 
 
 class Settings(TypedDict, total=False):
-    """Of a command. What is left out is as the app has it."""
+    """Of a command. What is left out is as the app has it. `terminal` may give columns and rows."""
 
     env: Mapping[str, str]
-    cwd: str
+    cwd: str | PurePosixPath
     user: str
     timeout: float
-    terminal: tuple[int, int]
+    terminal: bool | tuple[int, int]
 
 
 class Token(TypedDict):
@@ -77,6 +78,7 @@ class Result:
     stderr_bytes: bytes
     timed_out: bool
     dropped: int
+    output_continues: bool
 
     @property
     def stdout(self) -> str:
