@@ -8,6 +8,7 @@ mod settle;
 mod shell;
 mod spawn;
 pub(crate) mod terminal;
+mod vfork;
 
 use std::cell::{Cell, RefCell};
 use std::fs;
@@ -59,6 +60,7 @@ impl App {
         censor: Censor,
         freezer: Option<&Freezer>,
     ) -> Result<Self> {
+        spawn::bound_capabilities(role)?;
         let (output, writer) = io::pipe()?;
         let pipes = Attached::Pipes {
             input: None,

@@ -2,19 +2,18 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use anyhow::{Context, Result};
 use hearth_protocol::guest::{Capabilities, Process, Role, User};
 use hearth_protocol::inside::FaultCode;
-use rustix::fs::{Gid, Mode, Uid};
+use rustix::fs::{Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::Freezer;
+use super::vfork::Program;
 
 /// Docker's default capabilities, which are AWS's too.
 const CAPABILITIES: CapabilitySet = CapabilitySet::from_bits_retain(0xa804_25fb);
@@ -31,60 +30,72 @@ pub(super) fn spawn(
     attached: Attached,
     freezer: &Freezer,
 ) -> Result<Pid> {
-    let Process { argv, env, workdir, user } = process;
-    let (program, arguments) = argv.split_first().context("the command is empty")?;
-    let (input, output, error, has_terminal) = match attached {
-        Attached::Pipes { input, output, error } => (input, output, error, false),
-        Attached::Terminal(it) => (Some(it.try_clone()?), it.try_clone()?, it, true),
+    let Process { argv, mut env, workdir, user } = process;
+    let name = argv.first().context("the command is empty")?;
+    env.entry("HOME".into()).or_insert_with(|| user.home.clone());
+    let null;
+    let (streams, has_terminal) = match &attached {
+        Attached::Pipes { input: Some(input), output, error } => ([input, output, error], false),
+        Attached::Pipes { input: None, output, error } => {
+            null = File::open("/dev/null")?.into();
+            ([&null, output, error], false)
+        }
+        Attached::Terminal(terminal) => ([terminal; 3], true),
     };
     // So that the process can open `/dev/stdout` and its like by name.
-    for stream in input.iter().chain([&output, &error]) {
+    let has_input = !matches!(attached, Attached::Pipes { input: None, .. });
+    for stream in &streams[usize::from(!has_input)..] {
         rustix::fs::fchown(stream, Some(Uid::from_raw(user.uid)), None)?;
     }
     rustix::process::setrlimit(Resource::Nofile, OPEN_FILES)?;
-    // Or a missing folder would pass for a missing program.
-    rustix::fs::stat(format!("{workdir}/."))
-        .with_context(|| format!("cannot enter {workdir:?}"))?;
+    let folder = rustix::fs::open(&workdir, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    let folder = folder.with_context(|| format!("cannot enter {workdir:?}"))?;
 
-    let mut command = Command::new(program);
-    command.args(arguments).current_dir(workdir).env_clear().env("HOME", &user.home).envs(env);
-    command.stdin(input.map_or_else(Stdio::null, Stdio::from)).stdout(output).stderr(error);
     let groups = user.groups.iter().copied().map(Gid::from_raw).collect();
-    let confinement =
-        Confinement { cgroup: freezer.membership()?, has_terminal, role, user, groups };
-    // SAFETY: `apply` makes system calls only. It takes no lock and allocates nothing.
-    unsafe { command.pre_exec(move || confinement.apply()) };
-
-    let child = command.spawn().map_err(|error| {
+    let cgroup = freezer.membership()?;
+    let confinement = Confinement { cgroup, streams, has_terminal, folder, role, user, groups };
+    let started = Program::new(name, &argv, &env).and_then(|program| {
+        // SAFETY: `apply` makes system calls only. It takes no lock and allocates nothing.
+        unsafe { program.start(&|| confinement.apply()) }
+    });
+    Ok(started.map_err(|error| {
         let code = match Errno::from_io_error(&error) {
-            Some(Errno::NOENT | Errno::NOTDIR) => FaultCode::CommandNotFound,
+            Some(Errno::NOENT) => FaultCode::CommandNotFound,
             Some(Errno::ACCESS | Errno::NOEXEC) => FaultCode::NotExecutable,
             _ => error.kind().into(),
         };
-        code.because(format!("cannot run {program:?}: {error}"))
-    })?;
-    Ok(Pid::from_child(&child))
+        code.because(format!("cannot run {name:?}: {error}"))
+    })?)
 }
 
-struct Confinement {
+struct Confinement<'a> {
     cgroup: Option<File>,
+    /// Standard input, output and error.
+    streams: [&'a OwnedFd; 3],
     has_terminal: bool,
+    folder: OwnedFd,
     role: Role,
     user: User,
     groups: Vec<Gid>,
 }
 
-impl Confinement {
-    /// Runs in the child, between fork and exec.
+impl Confinement<'_> {
+    /// Runs in the child, before its exec.
     fn apply(&self) -> io::Result<()> {
         if let Some(mut cgroup) = self.cgroup.as_ref() {
             cgroup.write_all(b"0")?;
         }
         rustix::process::setsid()?;
         if self.has_terminal {
-            // SAFETY: standard input is open, and stays so until the exec.
-            rustix::process::ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(0) })?;
+            rustix::process::ioctl_tiocsctty(self.streams[0])?;
         }
+        for (stream, number) in self.streams.iter().zip(0..) {
+            // SAFETY: the child has a table of descriptors of its own, and nothing owns these three.
+            if unsafe { libc::dup2(stream.as_raw_fd(), number) } < 0 {
+                return Err(io::Error::last_os_error());
+            }
+        }
+        rustix::process::fchdir(&self.folder)?;
         rustix::process::umask(Mode::from(0o022));
         match self.role {
             Role::App(Capabilities::All) if self.cgroup.is_some() => {
@@ -103,12 +114,20 @@ impl Confinement {
     }
 }
 
-fn drop_capabilities() -> io::Result<()> {
-    let held = thread::capabilities(None)?.permitted;
-    for capability in held.difference(CAPABILITIES).iter() {
-        thread::remove_capability_from_bounding_set(capability)?;
+/// Sets the bound that all processes inherit. It is done once, here, since it takes a system call
+/// for each capability. guest-init runs no program itself, and so keeps all of its own.
+pub(super) fn bound_capabilities(role: Role) -> io::Result<()> {
+    if role != Role::App(Capabilities::All) {
+        let held = thread::capabilities(None)?.permitted;
+        held.difference(CAPABILITIES)
+            .iter()
+            .try_for_each(thread::remove_capability_from_bounding_set)?;
     }
-    let kept = held & CAPABILITIES;
+    Ok(())
+}
+
+fn drop_capabilities() -> io::Result<()> {
+    let kept = thread::capabilities(None)?.permitted & CAPABILITIES;
     let sets =
         CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
     Ok(thread::set_capabilities(None, sets)?)
