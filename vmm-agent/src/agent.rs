@@ -153,7 +153,7 @@ impl Agent {
 
     /// Returns when the control plane has heard every event so far.
     pub async fn heard(&self) {
-        self.services.journal.heard().await;
+        self.services.journal.heard(self.services.journal.last()).await;
     }
 
     fn template(&self, build: BuildId) -> Result<Arc<Template>, Refusal> {

@@ -33,9 +33,8 @@ impl Journal {
         entries.expect("we hold the sender").unacknowledged.iter().cloned().collect()
     }
 
-    /// Returns once the control plane has heard everything up to now.
-    pub(crate) async fn heard(&self) {
-        let last = self.last();
+    /// Returns once the control plane has heard everything up to `last`.
+    pub(crate) async fn heard(&self, last: Sequence) {
         let is_heard =
             |entries: &Entries| entries.unacknowledged.front().is_none_or(|it| it.0 > last);
         let _ = self.0.subscribe().wait_for(is_heard).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hearth_protocol::Timestamp;
 use hearth_protocol::guest::{Output, ReadOutput};
-use hearth_protocol::host::{Event, LogTarget};
+use hearth_protocol::host::{Event, LogTarget, Sequence};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -21,6 +21,12 @@ const PAUSE: Duration = Duration::from_millis(50);
 const LAST_READ_PATIENCE: Duration = Duration::from_secs(5);
 /// Lines are stored one by one, so their number is what a batch costs.
 const MOST_LINES: usize = 2000;
+
+#[derive(Default)]
+struct Position {
+    offset: u64,
+    last_batch: Sequence,
+}
 
 /// Without a target, it drops all that it is given.
 #[derive(Clone)]
@@ -43,7 +49,7 @@ impl Log {
         let (log, channel, finish) = (self.clone(), channel.clone(), CancellationToken::new());
         let finishing = finish.clone();
         let follow = async move {
-            let mut from = 0;
+            let mut from = Position::default();
             let meanwhile = async {
                 sleep(HEAD_START).await;
                 loop {
@@ -65,9 +71,19 @@ impl Log {
     }
 
     /// Returns whether there was anything.
-    async fn read(&self, channel: &Channel, from: &mut u64, wait: bool) -> Result<bool, CallError> {
-        let Output { text, next, dropped } = channel.call(ReadOutput { from: *from, wait }).await?;
-        *from = next;
+    async fn read(
+        &self,
+        channel: &Channel,
+        from: &mut Position,
+        wait: bool,
+    ) -> Result<bool, CallError> {
+        let Output { text, next, dropped } =
+            channel.call(ReadOutput { from: from.offset, wait }).await?;
+        if !text.is_empty() {
+            // Not after each batch, where it would hold up the suspend or the fork that wants it.
+            self.journal.heard(from.last_batch).await;
+        }
+        from.offset = next;
         if dropped > 0 {
             self.say(&format!(
                 "[hearth: {dropped} bytes of output came too fast, and were dropped]"
@@ -75,7 +91,7 @@ impl Log {
         }
         if !text.is_empty() {
             self.record(text.lines());
-            self.journal.heard().await;
+            from.last_batch = self.journal.last();
         }
         Ok(!text.is_empty())
     }

@@ -115,6 +115,7 @@ impl Guest {
     /// Freezes the guest's processes and cuts the channel. If this fails, the guest is beyond use.
     pub(crate) async fn freeze(&mut self, flush: bool) -> Result<()> {
         let Contact::Made(connection) = &self.contact else { bail!("the guest is frozen already") };
+        tracing::debug!("freezing the app");
         let freeze = async {
             match connection.channel().call(Freeze { flush }).await {
                 Ok(()) | Err(CallError::Cut(_)) => {}
@@ -142,9 +143,11 @@ impl Guest {
         let Contact::Awaited { door, .. } = &mut self.contact else {
             bail!("the guest is not frozen")
         };
+        tracing::debug!("writing the snapshot");
         let save =
             watched(&self.cell, SNAPSHOT_PATIENCE, self.vmm.save(&self.cell, dir, content, door));
         let snapshot = save.await.context("writing the snapshot")?;
+        tracing::debug!("the snapshot is written");
         // Firecracker resets nothing to keep a disk.
         self.was_reset = content == Content::Whole;
         let snapshot = blocking(move || commit(&snapshot).map(|()| snapshot));
