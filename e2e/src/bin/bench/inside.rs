@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use hearth_e2e::{is_emulated, output};
 use hearth_protocol::api::{Fork, Microvm};
-use hearth_protocol::inside::{CommandEvent, Destination, Exec};
+use hearth_protocol::inside::{CommandEvent, Destination, Exec, Exit};
 use hearth_protocol::token::DEFAULT_PORT;
 use reqwest::{Body, Method, Response};
 use tokio::io::AsyncReadExt;
@@ -40,27 +40,38 @@ print(flush=True)
 server.serve_forever()
 "#;
 
-/// Both are whole programs, from their start to their exit.
+/// As a whole program, which `runsc exec` is too, and as one call of a client that stays.
 pub(crate) async fn execs(
     ours: &Ours,
     app: &Project,
     bare: &mut bare::Gvisor,
     runs: usize,
-) -> Result<Row> {
+) -> Result<[Row; 2]> {
     let (_, microvm) = ours.launch(app).await?;
-    let (id, [mut execs, mut bare_execs]) =
-        (microvm.summary.microvm_id.to_string(), [const { Vec::new() }; 2]);
+    let (id, [mut programs, mut calls, mut bare_execs]) =
+        (microvm.summary.microvm_id, [const { Vec::new() }; 3]);
+    let (inside, exec) = (
+        ours.client.inside(id).await?,
+        Exec { command: vec!["/bin/true".into()], ..Exec::default() },
+    );
     bare.get_ready()?;
     let running = bare.restored()?;
     settle().await?;
     for _ in 0..runs {
         bare_execs.push(running.exec_true()?);
         let started = Instant::now();
-        output(ours.server.command().args(["exec", &id, "--", "/bin/true"]))?;
-        execs.push(started.elapsed());
+        output(ours.server.command().args(["exec", &id.to_string(), "--", "/bin/true"]))?;
+        programs.push(started.elapsed());
+        let started = Instant::now();
+        let first = inside.exec(&exec).await?.next().await?;
+        calls.push(started.elapsed());
+        ensure!(matches!(first, CommandEvent::Exit(Exit { code: 0, .. })), "{first:?}");
     }
     ours.terminate(&microvm).await?;
-    Ok(Row::new("hearth exec true, to runsc exec", execs, &bare_execs, Some(EXEC_TARGET)))
+    Ok([
+        Row::new("exec by the API, to runsc exec", calls, &bare_execs, Some(EXEC_TARGET)),
+        Row::new("hearth exec, to runsc exec", programs, &bare_execs, Some(EXEC_TARGET)),
+    ])
 }
 
 pub(crate) async fn forks(

@@ -54,7 +54,7 @@ async fn main() -> Result<()> {
             rows.extend(launches_and_wakes(&ours, &app, &mut bare, runs).await?);
         }
         if wants("inside") {
-            rows.push(inside::execs(&ours, &app, &mut bare, runs).await?);
+            rows.extend(inside::execs(&ours, &app, &mut bare, runs).await?);
             rows.push(inside::forks(&ours, &app, &mut bare, forks).await?);
         }
         if wants("build") {
