@@ -4,15 +4,22 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
+use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use tempfile::TempDir;
 
-/// With an image store of its own. Call [`seal`](crate::seal) first: its steps share our network.
+/// buildah has a cache here that no option moves, and whose lock does not reach across nested VMs.
+const STATE: &str = "/var/lib/containers";
+
+/// With an image store of its own. Call [`seal`](crate::seal) first: it mounts, and its steps share
+/// our network.
 pub struct Buildah {
     dir: TempDir,
 }
 
 impl Buildah {
     pub fn new() -> Result<Self> {
+        fs_err::create_dir_all(STATE)?;
+        mount("tmpfs", STATE, "tmpfs", MountFlags::empty(), None)?;
         Ok(Self { dir: TempDir::new()? })
     }
 
@@ -48,6 +55,6 @@ impl Drop for Buildah {
     fn drop(&mut self) {
         let _ = self.run(self.dir.path(), "rm --all");
         let store = self.dir.path().join("root/overlay");
-        let _ = rustix::mount::unmount(store, rustix::mount::UnmountFlags::DETACH);
+        let _ = unmount(store, UnmountFlags::DETACH);
     }
 }

@@ -3,7 +3,7 @@
 //! QEMU's software emulation provides AMD's virtualization. The VM's root is this machine's,
 //! shared read-write, and it has no network.
 
-use std::io;
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -58,11 +58,13 @@ pub(crate) fn run(machine: &Machine, workdir: &Path, command: &[String]) -> Resu
     }
 
     let mut qemu = qemu(machine, &debian, &kernel, dir).spawn()?;
-    let (mut output, mut errors) =
+    let (output, mut errors) =
         qemu.stdout.take().zip(qemu.stderr.take()).context("QEMU has no pipes")?;
     std::thread::scope(|threads| {
         threads.spawn(|| io::copy(&mut errors, &mut io::stderr()));
-        io::copy(&mut output, &mut io::stdout())
+        // In whole lines, so that beside another VM a test's verdict stays with its name.
+        let mut lines = BufReader::new(output).split(b'\n');
+        lines.try_for_each(|line| io::stdout().write_all(&[line?, vec![b'\n']].concat()))
     })?;
     qemu.wait()?;
     // It leaves with QEMU, unless that never got as far as connecting.

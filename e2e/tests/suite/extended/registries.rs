@@ -1,5 +1,6 @@
 //! Pulls from a registry that stands in for Docker Hub.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -111,15 +112,19 @@ fn builds_at_the_same_time_share_a_pull_and_a_step() {
     assert_eq!(mirror.daemon.log().matches(&fetch).count(), 1);
 }
 
-/// Relays port 5001 to the mirror. It turns away every other request, and cuts all answers short.
+/// Relays port 5001 to the mirror. It cuts all answers short, and turns away every other request
+/// for each URL: counted together, layers that are fetched at once could share them unevenly.
 fn relay_badly() {
     let listener = TcpListener::bind("127.0.0.1:5001").unwrap();
     std::thread::spawn(move || {
-        for (number, client) in listener.incoming().enumerate() {
+        let mut requests = HashMap::<String, u32>::new();
+        for client in listener.incoming() {
             let mut client = client.unwrap();
             let lines = BufReader::new(&client).lines().map(Result::unwrap);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            if number % 2 == 0 {
+            let count = requests.entry(head[0].clone()).or_default();
+            *count += 1;
+            if *count % 2 == 1 {
                 client.write_all(b"HTTP/1.1 503 Busy\r\nconnection: close\r\n\r\n").unwrap();
                 continue;
             }
