@@ -18,7 +18,8 @@ use crate::identity::IdentityFiles;
 use crate::mounts::CoveredDev;
 use crate::shield::{self, Copies};
 
-/// How long connections wait for an app that was snapshotted before it listened.
+/// How long connections wait for an app that was snapshotted before it listened. Only the time in
+/// which it may run counts.
 const LISTEN_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Guest {
@@ -27,7 +28,7 @@ pub(crate) struct Guest {
     copies: Cell<Copies>,
     /// Told when a freeze is complete.
     pub(crate) frozen: Notify,
-    is_frozen: Cell<bool>,
+    frozen_at: Cell<Option<Instant>>,
     identity: IdentityFiles,
     pub(crate) freezer: Freezer,
     pub(crate) shells: Shells,
@@ -37,7 +38,7 @@ pub(crate) struct Guest {
     censor: Cell<Censor>,
     app: watch::Sender<Option<Rc<App>>>,
     settled_without_listening: Cell<bool>,
-    launched_at: Cell<Instant>,
+    listens_by: Cell<Instant>,
 }
 
 impl Guest {
@@ -49,7 +50,7 @@ impl Guest {
             changes,
             copies: Cell::default(),
             frozen: Notify::new(),
-            is_frozen: Cell::new(false),
+            frozen_at: Cell::default(),
             identity,
             freezer,
             shells: Shells::default(),
@@ -58,7 +59,7 @@ impl Guest {
             censor: Cell::default(),
             app: watch::Sender::new(None),
             settled_without_listening: Cell::new(false),
-            launched_at: Cell::new(Instant::now()),
+            listens_by: Cell::new(Instant::now()),
         }
     }
 
@@ -127,11 +128,11 @@ impl Guest {
 
     /// Whether a refused connection is worth trying again.
     pub(crate) fn app_may_yet_listen(&self) -> bool {
-        self.settled_without_listening.get() && self.launched_at.get().elapsed() < LISTEN_PATIENCE
+        self.settled_without_listening.get() && Instant::now() < self.listens_by.get()
     }
 
     pub(crate) async fn freeze(&self, Freeze { flush }: Freeze) -> Result<()> {
-        self.is_frozen.set(true);
+        self.frozen_at.set(Some(Instant::now()));
         self.freezer.freeze().await.context("freezing the app")?;
         if flush {
             rustix::fs::sync();
@@ -148,13 +149,16 @@ impl Guest {
             kernel.set_clock(now).context("setting the clock")?;
             kernel.reseed(entropy).context("reseeding the kernel")?;
         }
+        if let Some(frozen_at) = self.frozen_at.get() {
+            self.listens_by.update(|it| it + frozen_at.elapsed());
+        }
         if let Some(identity) = identity {
             self.identity.assume(&identity).context("taking on an identity")?;
-            self.launched_at.set(Instant::now());
+            self.listens_by.set(Instant::now() + LISTEN_PATIENCE);
             self.app().iter().for_each(|app| app.forget_output());
         }
         if !keep_frozen {
-            self.is_frozen.set(false);
+            self.frozen_at.set(None);
             self.freezer.thaw().context("thawing the app")?;
         }
         Ok(self.app().is_ok_and(|app| app.main.is_some()))
@@ -164,7 +168,7 @@ impl Guest {
     /// and all of guest-init would wait for that.
     pub(crate) fn running_app(&self) -> Result<Rc<App>> {
         ensure!(
-            !self.is_frozen.get(),
+            self.frozen_at.get().is_none(),
             FaultCode::Interrupted.because("A snapshot is being taken.")
         );
         self.app()

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::io::Write;
+use std::time::Duration;
 
 use hearth_e2e::{setting, source, until};
 use hearth_protocol::ImageVersion;
 use hearth_protocol::api::{Hook, Hooks, ImageState};
 use serde_json::json;
 
-use crate::harness::{World, folder, launch_of};
+use crate::harness::{World, folder, idle, launch_of};
 
 fn hooks(hook: Hook, timeout: u32) -> Option<Hooks> {
     let mut hooks = Hooks { port: Some(8080), ..Hooks::default() };
@@ -94,18 +95,24 @@ async fn an_image_from_scratch_needs_no_shell_and_may_have_many_layers() {
         (0..24).map(|number| format!("COPY {} /www/{}\n", number % 3, number / 2)).collect();
     let dockerfile = format!(
         "FROM scratch\nCOPY busybox /\n{copies}RUN [\"/busybox\", \"rm\", \"/www/0\"]\n\
-         CMD [\"/busybox\", \"sh\", \"-c\", \"/busybox sleep 3; exec /busybox httpd -fp 8080 -h /www\"]"
+         CMD [\"/busybox\", \"sh\", \"-c\", \"/busybox sleep 2; /busybox sleep 2; exec /busybox httpd -fp 8080 -h /www\"]"
     );
     let dir = folder(&[("Dockerfile", &dockerfile), ("0", "a"), ("1", "b"), ("2", "c")]);
     fs::copy(setting("HEARTH_TEST_BUSYBOX").unwrap(), dir.path().join("busybox")).unwrap();
     world.build("tiny", dir.path(), None).await.unwrap();
 
     // It was snapshotted while it slept, so the first request has to wait for it to listen.
+    let sleeper = world.launch(launch_of("tiny", idle(3600, 3600))).await;
+    sleeper.suspend().await;
+    let patience = tokio::time::sleep(Duration::from_secs(11));
     let vm = world.launch(launch_of("tiny", None)).await;
     assert_eq!(vm.get("/0").await.status(), 404);
     for (path, text) in [("/1", "a"), ("/2", "c"), ("/11", "c")] {
         assert_eq!(vm.get(path).await.text().await.unwrap(), text, "{path}");
     }
+    // Time in a suspend does not count against that wait.
+    patience.await;
+    assert_eq!(sleeper.get("/1").await.status(), 200);
 }
 
 #[tokio::test]
