@@ -28,8 +28,29 @@ pub struct Server {
 impl Server {
     /// Call [`seal`](crate::seal) first. `config` is the text of the configuration file.
     pub fn start(config: &str) -> Result<Self> {
+        Self::start_in(TempDir::new()?, config)
+    }
+
+    /// Stops it, and returns its data folder, which is then never removed.
+    pub fn into_data_dir(mut self) -> Result<PathBuf> {
+        ensure!(self.stop(Signal::TERM)?, "the server did not stop well");
+        self.dir.disable_cleanup(true);
+        Ok(self.data_dir())
+    }
+
+    /// On a copy of a stopped server's data folder. The two share all files but the database.
+    pub fn start_like(data_dir: &Path, config: &str) -> Result<Self> {
+        let dir = TempDir::new()?;
+        let copy = dir.path().join("data");
+        crate::sh(&format!(
+            "cp -al {data_dir:?} {copy:?}; cp --remove-destination {data_dir:?}/records.db* {copy:?}"
+        ))?;
+        Self::start_in(dir, config)
+    }
+
+    fn start_in(dir: TempDir, config: &str) -> Result<Self> {
         let mut server = Self {
-            dir: TempDir::new()?,
+            dir,
             process: None,
             variables: HashMap::new(),
             ready: String::new(),

@@ -63,8 +63,7 @@ async fn requests_stream_both_ways_over_http_1_and_2() {
 #[tokio::test]
 async fn only_its_own_token_opens_a_microvm_and_none_reaches_guest_init() {
     let outside = internet::connect();
-    let world = World::in_this_network(crate::harness::SMALL_GUESTS);
-    world.build_probe(60).await;
+    let world = World::with_probe_in_this_network("").await;
     let (vm, other) = (world.probe().await, world.probe().await);
     let all = PortSpecification::AllPorts(Empty {});
     let (own, foreign) = (token(&world, &vm, all).await, token(&world, &other, all).await);

@@ -13,8 +13,7 @@ use crate::harness::{PROBE, SMALL_GUESTS, World, folder, launch_of};
 #[tokio::test]
 async fn a_guest_reaches_the_internet_by_name_and_nothing_nearer() {
     internet::connect();
-    let world = World::in_this_network(SMALL_GUESTS);
-    world.build_probe(60).await;
+    let world = World::with_probe_in_this_network("").await;
     let (vm, other) = (world.probe().await, world.probe().await);
     other.eval(&format!("door = socket.create_server(('', {PORT}))\nNone")).await;
 
@@ -71,8 +70,7 @@ async fn a_connector_opens_the_ranges_of_its_subnets_and_no_others() {
     internet::connect();
     let subnets =
         format!("[subnets]\nsubnet-db = ['10.1.0.0/16', '{HOST}/24']\nsubnet-nat = ['0.0.0.0/0']");
-    let world = World::in_this_network(&format!("{SMALL_GUESTS}{subnets}"));
-    world.build_probe(60).await;
+    let world = World::with_probe_in_this_network(&subnets).await;
     let create = "import boto3, os, sys
 for name in sys.argv[1:]:
     vpc = dict(SubnetIds=[f'subnet-{it}' for it in name.split('-')], NetworkProtocol='IPv4', AssociatedComputeResourceTypes=['MicroVm'])

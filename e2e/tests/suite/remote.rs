@@ -6,8 +6,8 @@ use std::process::Command;
 use hearth_e2e::{setting, sh};
 use tempfile::TempDir;
 
+use crate::harness::World;
 use crate::harness::internet::{self, HOST};
-use crate::harness::{SMALL_GUESTS, World};
 
 /// Only the session that names the profile is redirected. No resolver knows the domain.
 const BACKEND: &str = "
@@ -30,8 +30,7 @@ print('done')";
 #[tokio::test]
 async fn a_profile_leads_another_machine_to_the_api_and_to_endpoints_in_a_domain() {
     let outside = internet::connect();
-    let mut world = World::in_this_network(SMALL_GUESTS);
-    world.build_probe(60).await;
+    let mut world = World::with_probe_in_this_network("").await;
     let scratch = TempDir::new().unwrap();
     let (dir, trusted) = (scratch.path(), scratch.path().join("hearth.pem"));
     sh(&format!(

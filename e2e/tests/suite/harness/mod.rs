@@ -11,11 +11,11 @@ mod vm;
 use std::ffi::OsStr;
 use std::fmt::{Debug, Display};
 use std::ops::{Deref, DerefMut};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use hearth_client::{Client, Error, zip_folder};
-use hearth_e2e::{Server, output, seal, setting, sh, source};
+use hearth_e2e::{Server, is_emulated, output, seal, setting, sh, source};
 use hearth_protocol::api::{
     BuildSpec, Hook, Hooks, IdlePolicy, Microvm, Resources, RunMicrovm, Version,
 };
@@ -23,6 +23,7 @@ use hearth_protocol::{MicrovmRef, token};
 use reqwest::Response;
 use strum::VariantArray;
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
 pub(crate) use self::footprint::processes_in;
 pub(crate) use self::vm::Vm;
@@ -45,7 +46,10 @@ impl World {
     }
 
     pub(crate) fn in_this_network(config: &str) -> Self {
-        let server = Server::start(config).unwrap();
+        Self::around(Server::start(config).unwrap())
+    }
+
+    fn around(server: Server) -> Self {
         Self { api: server.client(), server }
     }
 
@@ -78,9 +82,25 @@ impl World {
 
     /// With the probe built, and all its hooks on.
     pub(crate) async fn with_probe() -> Self {
-        let world = Self::new();
-        world.build_probe(60).await;
-        world
+        seal().unwrap();
+        Self::with_probe_in_this_network("").await
+    }
+
+    /// `more` follows [`SMALL_GUESTS`] in the file.
+    pub(crate) async fn with_probe_in_this_network(more: &str) -> Self {
+        static BUILT: OnceCell<PathBuf> = OnceCell::const_new();
+        let config = format!("{SMALL_GUESTS}{more}");
+        let build = async |config| {
+            let world = Self::in_this_network(config);
+            world.build_probe(60).await;
+            world
+        };
+        if !is_emulated() {
+            return build(&config).await;
+        }
+        // There the build takes longer than most tests do. What this leaves goes with the VM.
+        let once = async || build(SMALL_GUESTS).await.server.into_data_dir().unwrap();
+        Self::around(Server::start_like(BUILT.get_or_init(once).await, &config).unwrap())
     }
 
     /// `last_timeout` is that of the suspend and terminate hooks, in seconds.
