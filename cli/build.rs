@@ -6,7 +6,9 @@ use std::process::Command;
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"));
-    let (target, dir) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")));
+    // Above this script's own folder, so that a build and a run of the linter share the work.
+    let (target, dir) =
+        (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("../../guest"));
     let status = Command::new(variable("CARGO"))
         .args(["build", "--locked", "--package", "hearth-guest-init", "--profile", "guest"])
         // With a target named, the flags below do not reach build scripts and macros.
@@ -20,7 +22,9 @@ fn main() {
 
     let program = dir.join(target).join("guest/hearth-guest-init");
     println!("cargo::rustc-env=GUEST_INIT={}", program.display());
-    for input in ["../guest-init", "../protocol", "../Cargo.lock", "../Cargo.toml"] {
+    for input in
+        ["../entropy", "../guest-init", "../tree", "../protocol", "../Cargo.lock", "../Cargo.toml"]
+    {
         println!("cargo::rerun-if-changed={input}");
     }
 }

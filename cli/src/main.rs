@@ -12,8 +12,8 @@ use clap::{Parser, Subcommand};
 use hearth_protocol::host::Change;
 
 use crate::commands::{
-    change, copies, curl, doctor, env, image, inside, lifetime, link, logs, ls, mcp, registry, run,
-    serve, service, setup, shell, show, token,
+    change, copies, curl, doctor, env, image, inside, key, lifetime, link, logs, ls, mcp, registry,
+    run, serve, service, setup, shell, show, token,
 };
 
 /// AWS Lambda MicroVMs on your own machines.
@@ -34,6 +34,8 @@ enum Command {
     Serve(serve::Args),
     /// Print the variables that point AWS SDKs and the other commands at the server
     Env(env::Args),
+    /// Work with accounts and their keys
+    Key(key::Args),
     /// Work with images
     #[command(subcommand)]
     Image(image::Command),
@@ -62,7 +64,7 @@ enum Command {
     Copies(copies::Command),
     /// Put off a microVM's deadline and its idle suspend
     Keepalive(lifetime::KeepaliveArgs),
-    /// Change a microVM's idle policy or its deadline
+    /// Change a microVM's idle policy, its deadline or its egress
     Update(lifetime::UpdateArgs),
     /// Save microVMs to disk and stop them running
     Suspend(change::Args),
@@ -84,7 +86,8 @@ fn main() -> ExitCode {
         Command::Setup(args) => setup::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Serve(args) => serve::run(args),
-        Command::Env(args) => env::run(&args),
+        Command::Env(args) => block_on(env::run(&args)),
+        Command::Key(args) => block_on(key::run(args)),
         Command::Image(command) => as_client(async |client| image::run(client, command).await),
         Command::Registry(command) => as_client(async |it| registry::run(it, command).await),
         Command::Run(args) => as_client(async |client| run::run(client, args).await),

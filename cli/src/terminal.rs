@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
+use futures::future::select_all;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -81,18 +82,17 @@ pub(crate) fn say(line: &str) {
     let _ = writeln!(io::stderr(), "{}", inert(line));
 }
 
-/// A closed terminal counts too: a server that died of it would lose every running microVM.
+/// A closed terminal counts too.
 pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let (mut interrupt, mut hangup) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    })
+    signals([SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()])
+}
+
+/// Catches them from now on, and returns at the first.
+pub(crate) fn signals<const N: usize>(
+    kinds: [SignalKind; N],
+) -> io::Result<impl Future<Output = ()>> {
+    let mut all = kinds.into_iter().map(signal).collect::<io::Result<Vec<_>>>()?;
+    Ok(async move { drop(select_all(all.iter_mut().map(|it| Box::pin(it.recv()))).await) })
 }
 
 /// Spells out control characters, so that text from a guest cannot steer the terminal.

@@ -3,10 +3,10 @@
 use hearth_protocol::api::{
     AWS_PREFIX, AuthToken, BrowserLink, CreateAuthToken, CreateLink, CreateScopedToken,
     CreateShellToken, Details, Empty, HEARTH_PREFIX, KeepAlive, Launch, Microvm, MicrovmState,
-    MicrovmSummary, RunMicrovm, ScopedToken, UpdateLifetime,
+    MicrovmSummary, RunMicrovm, ScopedToken, SetEgress, UpdateLifetime,
 };
 use hearth_protocol::host::Change;
-use hearth_protocol::{ImageName, MicrovmId, MicrovmRef};
+use hearth_protocol::{AllowList, ImageName, MicrovmId, MicrovmRef};
 use reqwest::Method;
 
 use crate::transport::{NOTHING, escape};
@@ -85,6 +85,15 @@ impl Client {
         update: UpdateLifetime,
     ) -> Result<Details> {
         self.call(Method::PATCH, &own_path(microvm, ""), Some(&update)).await
+    }
+
+    pub async fn set_egress(
+        &self,
+        microvm: impl Into<MicrovmRef>,
+        allowed_egress: Option<AllowList>,
+    ) -> Result<Details> {
+        self.call(Method::PUT, &own_path(microvm, "/egress"), Some(&SetEgress { allowed_egress }))
+            .await
     }
 
     /// Waits for any of `states`. Fails if the microVM ends instead.

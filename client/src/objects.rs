@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 
+use hearth_protocol::api::OWN_BUCKET;
 use hearth_protocol::signing::SignableBody;
 use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Method, RequestBuilder};
@@ -10,8 +11,6 @@ use sha2::{Digest, Sha256};
 
 use crate::transport::escape;
 use crate::{Client, Error, Result};
-
-const BUCKET: &str = "hearth-artifacts";
 
 /// What is ready to be stored.
 pub struct Object {
@@ -41,7 +40,7 @@ impl Object {
 
 impl Client {
     pub fn object_uri(key: &str) -> String {
-        format!("s3://{BUCKET}/{key}")
+        format!("s3://{OWN_BUCKET}/{key}")
     }
 
     /// Stores a zip under its own hash, and returns its `s3://` URI.
@@ -71,6 +70,6 @@ impl Client {
 
     fn on_object(&self, method: Method, key: &str, body: SignableBody) -> Result<RequestBuilder> {
         let segments: Vec<_> = key.split('/').map(|it| escape(it).to_string()).collect();
-        self.signed("s3", method, &format!("/{BUCKET}/{}", segments.join("/")), body)
+        self.signed("s3", method, &format!("/{OWN_BUCKET}/{}", segments.join("/")), body)
     }
 }

@@ -1,8 +1,16 @@
 -- Only types that SQLite and PostgreSQL share. Times are milliseconds since the epoch.
 
-CREATE TABLE secrets (
-    name TEXT PRIMARY KEY,
-    value TEXT NOT NULL
+-- The secret behind tokens, and the one before it.
+CREATE TABLE token_secret (
+    single BIGINT PRIMARY KEY, -- always 1
+    value TEXT NOT NULL,
+    former TEXT NOT NULL,
+    former_until BIGINT NOT NULL
+);
+
+CREATE TABLE accounts (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE
 );
 
 CREATE TABLE access_keys (
@@ -50,9 +58,12 @@ CREATE TABLE versions (
     request_hash TEXT,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
+    artifact TEXT NOT NULL, -- the URI in its spec
     PRIMARY KEY (account, image, version),
     UNIQUE (account, client_token)
 );
+
+CREATE INDEX versions_by_artifact ON versions (account, artifact);
 
 -- Deleted versions whose snapshots are still on a host.
 CREATE TABLE doomed_builds (
@@ -74,6 +85,8 @@ CREATE TABLE microvms (
     settings TEXT NOT NULL, -- JSON
     lifetime TEXT NOT NULL, -- JSON
     checkpoints TEXT NOT NULL, -- JSON
+    allowed_egress TEXT NOT NULL, -- JSON
+    memory_mib BIGINT NOT NULL, -- its image's baseline
     started_at BIGINT NOT NULL,
     terminated_at BIGINT,
     client_token TEXT,
@@ -85,6 +98,7 @@ CREATE INDEX microvms_by_age ON microvms (account, started_at, id);
 CREATE UNIQUE INDEX live_endpoints ON microvms (endpoint) WHERE terminated_at IS NULL;
 CREATE INDEX microvms_by_name ON microvms (account, name, started_at) WHERE name IS NOT NULL;
 CREATE UNIQUE INDEX live_names ON microvms (account, name) WHERE terminated_at IS NULL AND name IS NOT NULL;
+CREATE INDEX live_memory ON microvms (account, memory_mib) WHERE terminated_at IS NULL;
 CREATE INDEX live_builds ON microvms (build) WHERE terminated_at IS NULL;
 
 CREATE TABLE connectors (

@@ -1,11 +1,13 @@
 //! What the operator can set for a control plane.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use hearth_protocol::{AccountId, Secret};
 use ipnet::Ipv4Net;
 use serde::Deserialize;
+
+use crate::QuotaSettings;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -18,6 +20,11 @@ pub struct Config {
     pub roles: Vec<RoleMapping>,
     pub buckets: Vec<OutsideBucket>,
     pub logs: LogLimits,
+    pub quotas: QuotaSettings,
+    /// Laid over those.
+    pub accounts: HashMap<AccountId, QuotaSettings>,
+    /// The operator's own.
+    pub first_account: AccountId,
 }
 
 /// Gives the microVMs of one account with one execution role the credentials of a real role.
@@ -54,7 +61,7 @@ pub struct OutsideBucket {
 pub struct LogLimits {
     /// Beyond it, a stream loses its oldest events.
     pub stream_bytes: u32,
-    /// Beyond it, the streams that have been silent longest are removed.
+    /// For each account. Beyond it, the streams that have been silent longest are removed.
     pub total_bytes: u64,
     pub retention: Duration,
 }

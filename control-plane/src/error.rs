@@ -4,7 +4,7 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use hearth_protocol::api::{ApiError, ERROR_TYPE_HEADER, ErrorKind};
 use hearth_protocol::host::{INTERNAL_ERROR, Refusal};
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
 
@@ -61,7 +61,8 @@ impl Error {
                 &json!({ "Error": { "Type": "Sender", "Code": kind, "Message": message } }),
             ),
         };
-        (status, [(ERROR_TYPE_HEADER, kind)], body).into_response()
+        let pause = (self.kind == ErrorKind::Throttling).then_some([(RETRY_AFTER, "1")]);
+        (status, [(ERROR_TYPE_HEADER, kind)], pause, body).into_response()
     }
 }
 
@@ -79,11 +80,14 @@ impl From<ApiError> for Error {
     }
 }
 
-/// A fault of ours. The cause goes to the operator's log, and not to the caller.
+/// A fault of ours, unless it is the store's refusal. The cause goes to the operator's log, and not to the caller.
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
-        tracing::error!("{error:#}");
-        ErrorKind::Internal.because(INTERNAL_ERROR).into()
+        let logged = |error| {
+            tracing::error!("{error:#}");
+            ErrorKind::Internal.because(INTERNAL_ERROR)
+        };
+        error.downcast().unwrap_or_else(logged).into()
     }
 }
 

@@ -8,10 +8,13 @@
 mod config;
 mod error;
 mod events;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod housekeeping;
 mod http;
 mod model;
 mod operations;
+mod quotas;
 mod roles;
 mod services;
 mod store;
@@ -27,8 +30,9 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::config::{Config, LogLimits, OutsideBucket, RoleMapping};
+pub use self::quotas::QuotaSettings;
 use self::store::ClientToken;
-pub use self::store::{AccessKey, Store};
+pub use self::store::{AccessKey, FIRST_ACCOUNT, KeySummary, Store};
 
 pub struct Setup {
     pub config: Config,
@@ -49,6 +53,7 @@ pub struct ControlPlane {
     /// Told when a snapshot may have lost its last use.
     untidy: Notify,
     loans: operations::loans::Loans,
+    limiters: quotas::Limiters,
     /// One for each value of the first byte of a client token's hash.
     launch_turns: [Mutex<()>; 256],
 }
@@ -76,9 +81,12 @@ impl ControlPlane {
             progress: watch::Sender::default(),
             untidy: Notify::new(),
             loans: Default::default(),
+            limiters: Default::default(),
             launch_turns: std::array::from_fn(|_| Mutex::default()),
         });
+        plane.read_token_secrets().await?;
         plane.apply_next_events().await?;
+        tokio::spawn(Arc::clone(&plane).follow_rotations());
         tokio::spawn(Arc::clone(&plane).follow_host());
         tokio::spawn(Arc::clone(&plane).keep_house());
         Ok(plane)

@@ -25,16 +25,17 @@ use uuid::Uuid;
 
 use crate::error::Result;
 use crate::http::{Claim, lambda};
+use crate::quotas::Rate;
 use crate::{AccessKey, Plane, RoleMapping};
 
 const LIFETIME: Duration = Duration::from_secs(3600);
 const STS_PATIENCE: Duration = Duration::from_secs(10);
 
-/// The session token of an unmapped role. Its secret key follows from `key_id`.
+/// The session token of an unmapped role. Both it and the secret work only inside the microVM.
 #[derive(Serialize, Deserialize)]
 struct Session {
     microvm: MicrovmId,
-    key_id: String,
+    secret: Secret,
     expires_at: Timestamp,
 }
 
@@ -67,11 +68,12 @@ impl Uplink for Roles {
             return Ok(credentials);
         }
         let key_id = format!("HRVM{:016X}", Uuid::new_v4().as_u64_pair().1);
-        let session = Session { microvm, key_id, expires_at: Timestamp::now() + LIFETIME };
+        let session =
+            Session { microvm, secret: Secret::random(), expires_at: Timestamp::now() + LIFETIME };
         Ok(RoleCredentials {
-            secret: self.plane.seal_key.secret_for(&session.key_id),
             session_token: self.plane.seal_key.seal(&session).into(),
-            key_id: session.key_id,
+            key_id,
+            secret: session.secret,
             expires_at: session.expires_at,
         })
     }
@@ -99,11 +101,7 @@ impl Roles {
             None => {
                 let token = headers.get("x-amz-security-token")?.to_str().ok()?;
                 let session: Session = self.plane.seal_key.open(token).ok()?;
-                (
-                    session.microvm,
-                    session.expires_at,
-                    self.plane.seal_key.secret_for(&session.key_id),
-                )
+                (session.microvm, session.expires_at, session.secret)
             }
         };
         (owner == microvm && Timestamp::now() < expires_at).then_some(secret)
@@ -122,6 +120,7 @@ impl Roles {
         let key = AccessKey { id: claim.key_id.clone(), secret, account: role.account };
         claim.verify(&key, &head, &body, SystemTime::now())?;
 
+        self.plane.throttle(role.account, Rate::Calls)?;
         let action = head.uri.path().strip_prefix(&format!("{AWS_PREFIX}/microvms/{microvm}"));
         if !matches!(
             (&head.method, action),

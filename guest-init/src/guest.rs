@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use hearth_protocol::guest::{Freeze, Furnish, Halt, HasApp, Role, Shield, Start, Thaw};
+use hearth_protocol::guest::{
+    AdjustClock, Freeze, Furnish, Halt, HasApp, Role, Shield, Start, Thaw,
+};
 use hearth_protocol::inside::FaultCode;
 use tokio::sync::{Notify, watch};
 
@@ -14,6 +16,7 @@ use crate::app::{self, App, Censor, Freezer, Shells};
 use crate::boot::{Booted, Platform};
 use crate::changes::{Changes, Entered};
 use crate::commands::Commands;
+use crate::entropy;
 use crate::identity::IdentityFiles;
 use crate::mounts::CoveredDev;
 use crate::shield::{self, Copies};
@@ -79,19 +82,23 @@ impl Guest {
         self.changes.enter().inspect(|entered| self.copies.take().take_back(entered))
     }
 
-    pub(crate) fn start(&self, Start { process, role }: Start, has_main: bool) -> Result<()> {
+    pub(crate) fn start(&self, mut start: Start, has_main: bool) -> Result<()> {
         ensure!(
             self.app().iter().all(|it| it.has_ended()),
             "the main process has been started already"
         );
         let is_first_start = self.covered_dev.take().is_some();
-        if let (Role::App(capabilities), true) = (role, is_first_start) {
+        if let (Role::App(capabilities), true) = (start.role, is_first_start) {
             self.identity.cover_machine_id()?;
             if let Platform::Firecracker(kernel) = &self.platform {
                 kernel.expose(capabilities)?;
             }
         }
-        let app = App::start(process, role, self.censor.take(), has_main.then_some(&self.freezer))?;
+        if let Role::App(_) = start.role {
+            entropy::install(&mut start.process.env).context("readying the app's entropy")?;
+        }
+        self.freezer.limit_processes(start.most_processes)?;
+        let app = App::start(start, self.censor.take(), has_main.then_some(&self.freezer))?;
         self.app.send_replace(Some(Rc::new(app)));
         Ok(())
     }
@@ -162,6 +169,13 @@ impl Guest {
             self.freezer.thaw().context("thawing the app")?;
         }
         Ok(self.app().is_ok_and(|app| app.main.is_some()))
+    }
+
+    pub(crate) fn adjust_clock(&self, AdjustClock { micros }: AdjustClock) -> Result<()> {
+        match &self.platform {
+            Platform::Firecracker(kernel) => kernel.adjust_clock(micros),
+            Platform::Gvisor => Ok(()),
+        }
     }
 
     /// For starting a process beside it. One that was born frozen would never get to its `exec`,

@@ -8,6 +8,7 @@ mod boot;
 mod changes;
 mod channel;
 mod commands;
+mod entropy;
 mod fault;
 mod files;
 mod guest;

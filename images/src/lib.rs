@@ -20,6 +20,8 @@ mod copy;
 mod dockerfile;
 mod download;
 mod error;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod layer;
 mod limits;
 mod oci;

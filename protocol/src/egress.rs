@@ -1,9 +1,12 @@
 //! Where a guest, or a download made for a build, may connect to.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
+
+use crate::AllowList;
 
 /// What is not the internet: private, shared, loopback, link-local, multicast and reserved ranges,
 /// and the one public address at which a cloud (Azure) serves its hosts' secrets.
@@ -29,23 +32,46 @@ pub struct Egress {
     pub internet: bool,
     /// Open even if they are private.
     pub ranges: Vec<Ipv4Net>,
+    pub only: Option<AllowList>,
+    /// What the guest had found by the list's names when it was last saved, and so may remember.
+    pub resolved: Resolved,
 }
 
+pub type Resolved = BTreeMap<Ipv4Addr, String>;
+
 impl Egress {
-    pub const INTERNET: Self = Self { internet: true, ranges: Vec::new() };
-    pub const NONE: Self = Self { internet: false, ranges: Vec::new() };
+    pub const INTERNET: Self =
+        Self { internet: true, ranges: Vec::new(), only: None, resolved: Resolved::new() };
+    pub const NONE: Self =
+        Self { internet: false, ranges: Vec::new(), only: None, resolved: Resolved::new() };
+
+    pub fn without_list(&self) -> Self {
+        Self { internet: self.internet, ranges: self.ranges.clone(), ..Self::NONE }
+    }
+
+    /// A range of its list that is private, and that the operator has opened no part of.
+    pub fn listed_in_vain(&self) -> Option<Ipv4Net> {
+        self.only.iter().flat_map(AllowList::ranges).find(|range| {
+            NOT_THE_INTERNET.into_iter().any(|private| parse(private).contains(range))
+                && !self.ranges.iter().any(|it| it.contains(range) || range.contains(it))
+        })
+    }
 
     /// On a host with these addresses and subnets, whose `links` lead to its guests.
     pub fn on(&self, host: &[Ipv4Net], links: Ipv4Net) -> Reach {
-        let parse = |range: &str| range.parse().expect("the ranges above are valid");
         let own = host.iter().map(|it| it.addr().into());
         Reach {
             never: THIS_HOST.into_iter().map(parse).chain(own).chain([links]).collect(),
             opened: self.ranges.clone(),
             inward: NOT_THE_INTERNET.into_iter().map(parse).chain(host.iter().copied()).collect(),
             internet: self.internet,
+            only: self.only.clone(),
         }
     }
+}
+
+fn parse(range: &str) -> Ipv4Net {
+    range.parse().expect("the ranges above are valid")
 }
 
 /// A policy on one host. The first member that covers an address decides.
@@ -55,17 +81,24 @@ pub struct Reach {
     pub opened: Vec<Ipv4Net>,
     pub inward: Vec<Ipv4Net>,
     pub internet: bool,
+    /// What the others open must be on it too.
+    pub only: Option<AllowList>,
 }
 
 impl Reach {
-    pub fn includes(&self, address: Ipv4Addr) -> bool {
+    /// `name` is the one that the address was found by.
+    pub fn includes(&self, address: Ipv4Addr, name: &str) -> bool {
         let is_in = |ranges: &[Ipv4Net]| ranges.iter().any(|range| range.contains(&address));
-        !is_in(&self.never) && (is_in(&self.opened) || (self.internet && !is_in(&self.inward)))
+        let is_listed =
+            |list: &AllowList| list.has_name(name) || list.ranges().any(|it| it.contains(&address));
+        self.only.iter().all(is_listed)
+            && !is_in(&self.never)
+            && (is_in(&self.opened) || (self.internet && !is_in(&self.inward)))
     }
 
     /// What can go nowhere must not leak through its questions to a name server either.
-    pub fn may_look_up_names(&self) -> bool {
-        self.internet || !self.opened.is_empty()
+    pub fn may_look_up(&self, name: &str) -> bool {
+        (self.internet || !self.opened.is_empty()) && self.only.iter().all(|it| it.has_name(name))
     }
 }
 
@@ -79,11 +112,20 @@ mod tests {
         let open = |egress: Egress| {
             let reach = egress.on(&[net("203.0.113.1/24")], net("198.19.0.0/16"));
             ["8.8.8.8", "10.0.0.1", "203.0.113.2", "203.0.113.1", "127.0.0.2", "0.0.0.0"]
-                .map(|address| reach.includes(address.parse().unwrap()))
+                .map(|address| reach.includes(address.parse().unwrap(), "a.test"))
         };
         assert_eq!(open(Egress::NONE), [false; 6]);
         assert_eq!(open(Egress::INTERNET), [true, false, false, false, false, false]);
-        let everything = Egress { internet: false, ranges: vec![net("0.0.0.0/0")] };
+        let everything = Egress { ranges: vec![net("0.0.0.0/0")], ..Egress::NONE };
         assert_eq!(open(everything), [true, true, true, false, false, false]);
+
+        let listing = |entry: &str| Egress {
+            only: Some(AllowList(vec![entry.parse().unwrap()])),
+            ..Egress::INTERNET
+        };
+        assert_eq!(open(listing("a.test")), open(Egress::INTERNET));
+        assert_eq!(open(listing("0.0.0.0/0")), open(Egress::INTERNET));
+        assert_eq!(open(listing("b.test")), [false; 6]);
+        assert_eq!(listing("10.1.0.0/16").listed_in_vain(), Some(net("10.1.0.0/16")));
     }
 }

@@ -16,7 +16,7 @@ use crate::api::{
     TakeCheckpoint,
 };
 use crate::guest::Capabilities;
-use crate::{AccountId, BuildId, Egress, Endpoint, MicrovmId, Secret, Timestamp};
+use crate::{AccountId, AllowList, BuildId, Egress, Endpoint, MicrovmId, Secret, Timestamp};
 
 /// AWS's `stateReason` for a fault of the platform.
 pub const INTERNAL_ERROR: &str = "Internal service error.";
@@ -117,6 +117,8 @@ pub enum Order {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Job {
     Amend(Amendment),
+    /// Gives it this allow-list, or none.
+    Restrict(Option<AllowList>),
     Stop,
     /// Done when the children are on their way, from the checkpoint or else the present state.
     Fork {
@@ -175,7 +177,7 @@ pub enum Artifact {
     Microvm(Placement),
 }
 
-/// All but the lifetime stays true of a microVM for all its life.
+/// All but the lifetime and the allow-list stays true of a microVM for all its life.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LaunchSpec {
     pub placement: Placement,
@@ -228,6 +230,7 @@ pub enum Event {
     Amended {
         placement: Placement,
         lifetime: Lifetime,
+        allowed_egress: Option<AllowList>,
         checkpoints: Vec<Checkpoint>,
     },
     Build {

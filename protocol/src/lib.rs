@@ -8,6 +8,7 @@
 //! | [`guest`] | an agent and guest-init |
 //! | [`token`] | the control plane, which mints them, and the proxy, which checks them |
 
+mod allow_list;
 pub mod api;
 mod egress;
 pub mod guest;
@@ -21,7 +22,8 @@ pub mod signing;
 mod timestamp;
 pub mod token;
 
-pub use egress::{Egress, Reach};
+pub use allow_list::{AllowList, Allowed};
+pub use egress::{Egress, Reach, Resolved};
 pub use id::{
     AccountId, BuildId, CommandId, Endpoint, ImageName, ImageVersion, InvalidId, MicrovmId,
     MicrovmRef,

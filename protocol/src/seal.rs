@@ -3,6 +3,8 @@
 //! The form is `<JSON>.<tag>`, both in unpadded URL-safe base64, which is valid in a header, a
 //! query and a WebSocket subprotocol's name. Anyone can read the value.
 
+use std::sync::{Arc, PoisonError, RwLock};
+
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use serde::Serialize;
@@ -24,40 +26,63 @@ pub enum SealError {
     Forged,
 }
 
+type Key = [u8; blake3::KEY_LEN];
+
+/// Its clones follow it through a rotation.
 #[derive(Clone)]
-pub struct SealKey([u8; blake3::KEY_LEN]);
+pub struct SealKey(Arc<RwLock<Keys>>);
+
+#[derive(Clone, Copy)]
+struct Keys {
+    current: Key,
+    /// What it has sealed still opens.
+    former: Option<Key>,
+}
 
 impl SealKey {
     pub fn derive(secret: &Secret) -> Self {
-        Self(blake3::derive_key("hearth seal 1", secret.expose().as_bytes()))
+        Self(Arc::new(RwLock::new(Keys { current: key(secret), former: None })))
+    }
+
+    pub fn rotate(&self, current: &Secret, former: Option<&Secret>) {
+        let keys = Keys { current: key(current), former: former.map(key) };
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = keys;
     }
 
     pub fn seal<T: Sealed>(&self, value: &T) -> String {
         let json = serde_json::to_vec(value).expect("a sealed value is plain data");
-        let tag = self.tag(T::PURPOSE, &json);
+        let tag = tag(&self.keys().current, T::PURPOSE, &json);
         format!("{}.{}", BASE64.encode(json), BASE64.encode(tag.as_bytes()))
     }
 
     pub fn open<T: Sealed>(&self, sealed: &str) -> Result<T, SealError> {
         let decode = |part| BASE64.decode(part).map_err(|_| SealError::Malformed);
-        let (json, tag) = sealed.split_once('.').ok_or(SealError::Malformed)?;
-        let (json, tag) = (decode(json)?, decode(tag)?);
+        let (json, given) = sealed.split_once('.').ok_or(SealError::Malformed)?;
+        let (json, given, Keys { current, former }) = (decode(json)?, decode(given)?, self.keys());
         // `blake3::Hash` compares in constant time.
-        if self.tag(T::PURPOSE, &json) != *tag {
+        if ![current].iter().chain(&former).any(|key| tag(key, T::PURPOSE, &json) == *given) {
             return Err(SealError::Forged);
         }
         serde_json::from_slice(&json).map_err(|_| SealError::Malformed)
     }
 
-    /// A secret that follows from this key and `name`, and so needs no storing.
+    /// A secret that follows from the current key and `name`, and so needs no storing.
     pub fn secret_for(&self, name: &str) -> Secret {
-        BASE64.encode(self.tag("secret", name.as_bytes()).as_bytes()).into()
+        BASE64.encode(tag(&self.keys().current, "secret", name.as_bytes()).as_bytes()).into()
     }
 
-    fn tag(&self, purpose: &str, content: &[u8]) -> blake3::Hash {
-        let key = blake3::keyed_hash(&self.0, purpose.as_bytes());
-        blake3::keyed_hash(key.as_bytes(), content)
+    fn keys(&self) -> Keys {
+        *self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn key(secret: &Secret) -> Key {
+    blake3::derive_key("hearth seal 1", secret.expose().as_bytes())
+}
+
+fn tag(key: &Key, purpose: &str, content: &[u8]) -> blake3::Hash {
+    let key = blake3::keyed_hash(key, purpose.as_bytes());
+    blake3::keyed_hash(key.as_bytes(), content)
 }
 
 #[cfg(test)]

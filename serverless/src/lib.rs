@@ -13,6 +13,8 @@
 mod deploy;
 mod dev;
 mod document;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod invoke;
 mod logs;
 mod package;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
@@ -18,16 +19,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::blocking::blocking;
-use crate::build::Source;
+use crate::build::{Source, Turns};
 use crate::capacity::Capacity;
 use crate::cell::Cells;
+use crate::collector::{self, Collector};
 use crate::journal::Journal;
-use crate::lifecycle::{self, Instance, Instances, SavedStates};
+use crate::lifecycle::{self, Instance, Instances, Manifest, SavedStates};
 use crate::network::Network;
 use crate::pool::Pool;
 use crate::proxy::Proxy;
 use crate::template::{Template, Templates};
-use crate::{AgentConfig, Certificates, EngineKind, Runtime, build};
+use crate::{AgentConfig, Certificates, EngineKind, GuestLimits, Runtime, build};
 
 pub struct AgentSetup {
     /// An absolute path that only this agent uses, and only root can enter.
@@ -49,13 +51,15 @@ pub(crate) struct Services {
     pub(crate) engine: EngineKind,
     pub(crate) pool: Pool,
     pub(crate) capacity: Capacity,
+    pub(crate) guests: GuestLimits,
     pub(crate) templates: Templates,
+    pub(crate) collector: Collector,
     pub(crate) saved: SavedStates,
     pub(crate) instances: Instances,
     pub(crate) journal: Arc<Journal>,
     pub(crate) seal_key: SealKey,
     pub(crate) uplink: SetOnce<Arc<dyn Uplink>>,
-    pub(crate) build_turns: Semaphore,
+    pub(crate) build_turns: Turns,
     /// Children of forks load a few at a time, so that the admission of each counts the earlier ones.
     pub(crate) child_turns: Semaphore,
     /// Those that have not ended, each with what stops it.
@@ -65,6 +69,14 @@ pub(crate) struct Services {
     /// Each of these winds up by itself once `stopping` is cancelled.
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
+    is_leaving: AtomicBool,
+}
+
+impl Services {
+    /// Whether running microVMs are to run on without the server.
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::SeqCst)
+    }
 }
 
 pub struct Agent {
@@ -74,50 +86,58 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Clears away what a crash left, and takes on the microVMs that are suspended on disk.
+    /// Clears away what a crash left, and takes on the microVMs, running or suspended.
     pub async fn start(setup: AgentSetup) -> Result<Self> {
         let AgentSetup { dir, config, listener, engine, runtime, guest_init, seal_key, artifacts } =
             setup;
-        let network = Network::start(config.link_range, engine.attachment()).await?;
-        let (services, certificates, suspended) = blocking(move || {
+        let network =
+            Network::start(config.link_range, engine.attachment(), config.guests.connections.get())
+                .await?;
+        let (services, certificates, left) = blocking(move || {
             fs_err::create_dir_all(&dir)?;
             let certificates = Certificates::open(&dir, config.domain.as_ref())?;
             let templates = Templates::open(&dir, runtime.bases())?;
-            let driver = engine.start(&runtime, &dir.join("engine"), guest_init)?;
-            let cells = Cells::open(dir.join("cells"))?;
-            let (saved, suspended) = SavedStates::open(dir.join("microvms"))?;
+            let driver = engine.start(&runtime, &dir, guest_init)?;
+            let (saved, left) = SavedStates::open(dir.join("microvms"))?;
+            let running = left.iter().filter_map(Manifest::cell);
+            let cells = Cells::open(dir.join("cells"), &config.cgroup_parent, running)?;
+            // All before any is adopted, since a start that fails must not have woken a microVM.
+            let left = left
+                .into_iter()
+                .map(|it| Ok((find(&templates, it.spec.build)?.with_snapshot(&it.base), it)));
+            let left = left.collect::<Result<Vec<_>>>()?;
+            templates.sweep(&left.iter().map(|it| &*it.0.snapshot.base).collect())?;
             let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
             let services = Services {
                 engine,
                 pool: Pool::new(driver, network, cells),
-                capacity: Capacity::new(&config),
+                capacity: Capacity::new(&config, dir)?,
+                guests: config.guests,
                 templates,
+                collector: Collector::new(config.cache_time),
                 saved,
                 instances: Instances::default(),
                 journal: Arc::default(),
                 seal_key,
                 uplink: SetOnce::new(),
-                build_turns: Semaphore::new(cpus.max(2)),
+                build_turns: Turns::new(cpus.max(2)),
                 child_turns: Semaphore::new(cpus.max(2)),
                 builds: Mutex::default(),
                 build_limits: config.build_limits,
                 routes: config.routes,
                 tasks: TaskTracker::new(),
                 stopping: CancellationToken::new(),
+                is_leaving: false.into(),
             };
-            Ok((Arc::new(services), certificates, suspended))
+            Ok((Arc::new(services), certificates, left))
         })
         .await?;
 
         let agent = Self { services, artifacts, certificates: certificates.clone() };
         let services = &agent.services;
-        let microvms = suspended.iter().map(|manifest| manifest.spec.placement).collect();
+        let microvms = left.iter().map(|(_, manifest)| manifest.spec.placement).collect();
         services.journal.record(Event::Inventory { microvms, builds: services.templates.builds() });
-        // All before any, since a start that fails must not have woken a microVM.
-        let templates = suspended.iter().map(|manifest| agent.template(manifest.spec.build));
-        for (template, manifest) in
-            templates.collect::<Result<Vec<_>, _>>()?.into_iter().zip(&suspended)
-        {
+        for (template, manifest) in left {
             lifecycle::adopt(services, template, manifest);
         }
 
@@ -128,7 +148,9 @@ impl Agent {
             tokio::join!(
                 proxy.serve(listener),
                 pool.keep_stocked(capacity),
-                capacity.keep_measuring()
+                pool.network.keep_host_rules(),
+                lifecycle::relieve_pressure(&shared),
+                collector::keep_collecting(&shared),
             );
         }));
         Ok(agent)
@@ -143,7 +165,13 @@ impl Agent {
         &self.certificates
     }
 
-    /// Suspends every microVM to disk, and returns when no guest is left on the host.
+    /// Like [`Self::stop`], but running microVMs run on, for the next agent to adopt.
+    pub async fn leave(&self) -> Result<()> {
+        self.services.is_leaving.store(true, Ordering::SeqCst);
+        self.stop().await
+    }
+
+    /// Suspends every microVM to disk. One that cannot be saved is left running.
     pub async fn stop(&self) -> Result<()> {
         self.services.stopping.cancel();
         self.services.tasks.close();
@@ -154,11 +182,6 @@ impl Agent {
     /// Returns when the control plane has heard every event so far.
     pub async fn heard(&self) {
         self.services.journal.heard(self.services.journal.last()).await;
-    }
-
-    fn template(&self, build: BuildId) -> Result<Arc<Template>, Refusal> {
-        let missing = || Refusal::Failed(format!("the snapshot of build {build} is missing"));
-        self.services.templates.get(build).ok_or_else(missing)
     }
 
     fn instance(&self, placement: Placement) -> Result<Arc<Instance>, Refusal> {
@@ -187,6 +210,12 @@ impl Agent {
     }
 }
 
+fn find(templates: &Templates, build: BuildId) -> Result<Arc<Template>, Refusal> {
+    templates
+        .get(build)
+        .ok_or_else(|| Refusal::Failed(format!("the snapshot of build {build} is missing")))
+}
+
 #[async_trait]
 impl Host for Agent {
     async fn submit(&self, order: Order) -> Result<Sequence, Refusal> {
@@ -196,6 +225,7 @@ impl Host for Agent {
         }
         match order {
             Order::Build(order) => {
+                services.capacity.admit_to_disk(0).inspect_err(|_| services.collector.call())?;
                 let source = self.open(&order.artifact).await?;
                 build::start(services, order, source);
             }
@@ -207,7 +237,8 @@ impl Host for Agent {
             }
             Order::Launch(spec) => {
                 services.capacity.admit()?;
-                lifecycle::launch(services, self.template(spec.build)?, spec);
+                services.capacity.admit_to_disk(0).inspect_err(|_| services.collector.call())?;
+                lifecycle::launch(services, find(&services.templates, spec.build)?, spec);
             }
             Order::Work { placement, job } => self.instance(placement)?.work(services, job).await?,
             Order::Change { placement, change, wait } => {

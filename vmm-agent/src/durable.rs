@@ -22,6 +22,13 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, &serde_json::to_vec_pretty(value)?)
 }
 
+/// Whole or not at all too, but it outlasts only the server's death, and not a power cut.
+pub(crate) fn jot_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(parent(path))?;
+    draft.write_all(&serde_json::to_vec(value)?)?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
 /// `None` if there is no such file.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     match fs::read(path) {
@@ -33,6 +40,12 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path)?;
     sync(parent(path))
+}
+
+/// Within one folder.
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    sync(parent(to))
 }
 
 /// Removes a folder, if it is there. Not synced: every start sweeps up what is left of one.

@@ -9,9 +9,12 @@ mod blocking;
 mod build;
 mod capacity;
 mod cell;
+mod collector;
 mod config;
 pub mod durable;
 mod engine;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod guest;
 mod journal;
 mod lifecycle;
@@ -25,7 +28,7 @@ mod template;
 mod tls;
 
 pub use agent::{Agent, AgentSetup};
-pub use config::AgentConfig;
+pub use config::{AgentConfig, GuestLimits};
 pub use engine::EngineKind;
 pub use proxy::listen_for_endpoints;
 pub use runtime::{Check, Runtime, kvm_obstacle};

@@ -12,13 +12,16 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::agent::Services;
 use crate::guest::{CallError, Channel, HEAD_START};
 use crate::journal::Journal;
 
-/// Between reads.
+/// Between reads, at least.
 const PAUSE: Duration = Duration::from_millis(50);
 /// For the rest of the output of a guest that is about to be frozen or ended.
 const LAST_READ_PATIENCE: Duration = Duration::from_secs(5);
+/// More than an honest guest holds unread.
+const MOST_LAST_BYTES: usize = 8 << 20;
 /// Lines are stored one by one, so their number is what a batch costs.
 const MOST_LINES: usize = 2000;
 
@@ -33,11 +36,13 @@ struct Position {
 pub(crate) struct Log {
     journal: Arc<Journal>,
     target: Option<LogTarget>,
+    bytes_per_second: f64,
 }
 
 impl Log {
-    pub(crate) fn new(journal: &Arc<Journal>, target: Option<LogTarget>) -> Self {
-        Self { journal: Arc::clone(journal), target }
+    pub(crate) fn new(services: &Services, target: Option<LogTarget>) -> Self {
+        let bytes_per_second = f64::from(services.guests.log_kib_per_second.get()) * 1024.0;
+        Self { journal: Arc::clone(&services.journal), target, bytes_per_second }
     }
 
     pub(crate) fn say(&self, text: &str) {
@@ -53,15 +58,20 @@ impl Log {
             let meanwhile = async {
                 sleep(HEAD_START).await;
                 loop {
-                    log.read(&channel, &mut from, true).await?;
-                    sleep(PAUSE).await;
+                    let bytes = log.read(&channel, &mut from, true).await?;
+                    sleep(PAUSE.max(Duration::from_secs_f64(bytes as f64 / log.bytes_per_second)))
+                        .await;
                 }
             };
             let failed: Option<Result<(), CallError>> =
                 finishing.run_until_cancelled(meanwhile).await;
             failed.transpose()?;
             // The last, empty read tells the guest that it may forget the rest.
-            while log.read(&channel, &mut from, false).await? {}
+            let mut left = MOST_LAST_BYTES;
+            while let bytes @ 1.. = log.read(&channel, &mut from, false).await? {
+                let Some(rest) = left.checked_sub(bytes) else { break };
+                left = rest;
+            }
             Ok(())
         };
         Follower {
@@ -70,13 +80,13 @@ impl Log {
         }
     }
 
-    /// Returns whether there was anything.
+    /// Returns how many bytes there were.
     async fn read(
         &self,
         channel: &Channel,
         from: &mut Position,
         wait: bool,
-    ) -> Result<bool, CallError> {
+    ) -> Result<usize, CallError> {
         let Output { text, next, dropped } =
             channel.call(ReadOutput { from: from.offset, wait }).await?;
         if !text.is_empty() {
@@ -93,7 +103,7 @@ impl Log {
             self.record(text.lines());
             from.last_batch = self.journal.last();
         }
-        Ok(!text.is_empty())
+        Ok(text.len())
     }
 
     fn record<'a>(&self, lines: impl Iterator<Item = &'a str>) {

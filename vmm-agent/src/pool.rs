@@ -12,8 +12,8 @@ use hearth_protocol::Egress;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use crate::capacity::Capacity;
-use crate::cell::{Cell, Cells};
+use crate::capacity::{Capacity, Size};
+use crate::cell::{Address, Cell, Cells};
 use crate::engine::{Engine, Machine, Snapshot};
 use crate::guest::Guest;
 use crate::network::{Network, Slot};
@@ -46,6 +46,7 @@ struct Stock {
 
 struct Shelf {
     template: Arc<Template>,
+    /// A guest gets its allow-list when it is taken.
     egress: Egress,
     /// The last may still be in the making. Waiting for it beats starting another.
     guests: VecDeque<oneshot::Receiver<Guest>>,
@@ -69,7 +70,7 @@ impl Pool {
     }
 
     pub(crate) async fn boot(&self, machine: &Machine, egress: &Egress) -> Result<Guest> {
-        let cell = self.cell(egress).await?;
+        let cell = self.cell(machine.size, egress).await?;
         Guest::new(self.engine.boot(&cell, machine).await?, cell).await
     }
 
@@ -80,8 +81,19 @@ impl Pool {
         snapshot: &Snapshot,
         egress: &Egress,
     ) -> Result<Guest> {
-        let cell = self.cell(egress).await?;
+        let cell = self.cell(machine.size, egress).await?;
         Guest::new(self.engine.prepare(&cell, machine, snapshot).await?, cell).await
+    }
+
+    /// The guest that an earlier server left running, and the snapshot that its next save builds on.
+    pub(crate) async fn adopt(
+        &self,
+        address: Address,
+        image: &Snapshot,
+        egress: &Egress,
+    ) -> Result<(Guest, Snapshot)> {
+        let cell = self.cells.adopt(address, &self.network, egress).await?;
+        Guest::adopt(&*self.engine, cell, image).await
     }
 
     /// A guest ready to load a snapshot on the template's, from the shelf if one there can.
@@ -98,7 +110,7 @@ impl Pool {
             && let Ok(guest) = spare.await
             && !guest.cell().console().is_closed()
         {
-            return Ok(guest);
+            return guest.cell().slot().set_list(egress).await.map(|()| guest);
         }
         self.prepare(&template.machine, snapshot, egress).await
     }
@@ -151,7 +163,11 @@ impl Pool {
                     Err(error) => tracing::warn!("making a spare: {error:#}"),
                 }
             }
-            let _ = demand.changed().await;
+            let is_stocked = !self.stock.lock().shelves.is_empty();
+            tokio::select! {
+                _ = demand.changed() => {}
+                () = capacity.becomes_tight(), if is_stocked => self.stock.lock().shelves.clear(),
+            }
         }
     }
 
@@ -175,28 +191,26 @@ impl Pool {
         Ok(())
     }
 
-    async fn cell(&self, egress: &Egress) -> Result<Cell> {
-        let spare = self.stock.lock().slots.pop_if(|_| *egress == Egress::INTERNET);
-        self.cells.create(match spare {
+    async fn cell(&self, size: Size, egress: &Egress) -> Result<Cell> {
+        let spare = self.stock.lock().slots.pop_if(|_| egress.without_list() == Egress::INTERNET);
+        let slot = match spare {
             Some(slot) => slot,
             None => self.network.new_slot(egress).await?,
-        })
+        };
+        let cell = self.cells.create(slot, size)?;
+        cell.slot().set_list(egress).await.map(|()| cell)
     }
 }
 
 impl Stock {
     /// Moves the template's shelf to the front, which may push the oldest off.
     fn shelf(&mut self, template: &Arc<Template>, egress: &Egress) -> &mut Shelf {
-        let position = self
-            .shelves
-            .iter()
-            .position(|shelf| shelf.template.build == template.build && shelf.egress == *egress);
+        let egress = egress.without_list();
+        let position = self.shelves.iter().position(|shelf| {
+            shelf.template.snapshot.base == template.snapshot.base && shelf.egress == egress
+        });
         let shelf = position.and_then(|position| self.shelves.remove(position));
-        let empty = || Shelf {
-            template: Arc::clone(template),
-            egress: egress.clone(),
-            guests: VecDeque::new(),
-        };
+        let empty = || Shelf { template: Arc::clone(template), egress, guests: VecDeque::new() };
         self.shelves.push_front(shelf.unwrap_or_else(empty));
         self.shelves.truncate(RECENT_IMAGES);
         &mut self.shelves[0]

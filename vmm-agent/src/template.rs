@@ -2,23 +2,26 @@
 //!
 //! ```text
 //! templates/<build>/template.json   written last; a folder without it is swept away
-//! templates/<build>/snapshot/       the engine's files
+//! templates/<build>/snapshot*/      the engine's files. One that is made again gets a new folder
 //! layers/<account>/                 the layers that the account's builds made
 //! ```
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
-use hearth_images::{Bases, Config, LayerId, LayerStore};
+use hearth_images::{Bases, Config, Layer, LayerId, LayerStore};
 use hearth_protocol::api::Hooks;
 use hearth_protocol::guest::Start;
-use hearth_protocol::{AccountId, BuildId};
+use hearth_protocol::{AccountId, BuildId, Egress};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+use uuid::Uuid;
 
+use crate::blocking::blocking;
 use crate::capacity::Size;
 use crate::durable;
 use crate::engine::{Machine, Snapshot};
@@ -29,22 +32,55 @@ const SNAPSHOT: &str = "snapshot";
 pub(crate) struct Template {
     pub(crate) build: BuildId,
     pub(crate) machine: Machine,
-    pub(crate) config: Config,
-    pub(crate) start: Start,
-    pub(crate) hooks: Hooks,
+    pub(crate) recipe: Recipe,
     pub(crate) snapshot: Snapshot,
+    /// Set once the snapshot has been found whole, or made, by this server.
+    verified: OnceCell<()>,
+    /// Whether its snapshot may yet be made again. It is held while that is done.
+    pub(crate) may_be_renewed: tokio::sync::Mutex<bool>,
+}
+
+/// With the layers, all that it takes to make the snapshot.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    pub(crate) account: AccountId,
+    pub(crate) config: Config,
+    /// How its app is started, also after a stop.
+    pub(crate) start: Start,
+    /// That is done in each microVM, and not before the snapshot.
+    pub(crate) starts_late: bool,
+    pub(crate) hooks: Hooks,
+    pub(crate) egress: Egress,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
-    account: AccountId,
     layers: Vec<LayerId>,
-    /// With the layers, all of the image that the snapshot was made from.
-    config: Config,
-    /// How its app was started, as it is again after a stop.
-    start: Start,
     size: Size,
-    hooks: Hooks,
+    #[serde(flatten)]
+    recipe: Recipe,
+    /// The name of its folder.
+    snapshot: PathBuf,
+}
+
+impl Template {
+    fn new(build: BuildId, machine: Machine, recipe: Recipe, dir: &Path) -> Self {
+        let (snapshot, may_be_renewed) = (Snapshot::of_image(dir), true.into());
+        Self { build, machine, recipe, snapshot, verified: OnceCell::new(), may_be_renewed }
+    }
+
+    /// As it was when it had the snapshot of that name.
+    pub(crate) fn with_snapshot(self: Arc<Self>, name: &Path) -> Arc<Self> {
+        match self.snapshot.base.with_file_name(name) {
+            dir if dir == self.snapshot.base => self,
+            dir => Self::new(self.build, self.machine.clone(), self.recipe.clone(), &dir).into(),
+        }
+    }
+
+    pub(crate) async fn verify(&self) -> Result<()> {
+        let snapshot = self.snapshot.clone();
+        self.verified.get_or_try_init(|| blocking(move || snapshot.verify_base())).await.map(drop)
+    }
 }
 
 pub(crate) struct Templates {
@@ -88,53 +124,88 @@ impl Templates {
         self.known.read().keys().copied().collect()
     }
 
-    /// Makes the folder for a build's snapshot. [`Self::publish`] or [`Self::discard`] must follow.
-    pub(crate) fn begin(&self, build: BuildId) -> Result<PathBuf> {
-        let snapshot = self.dir_of(build).join(SNAPSHOT);
-        fs::create_dir_all(&snapshot)?;
-        Ok(snapshot)
+    pub(crate) fn accounts(&self) -> Result<Vec<AccountId>> {
+        let names = fs::read_dir(&self.layers_dir)?.map(|it| anyhow::Ok(it?.file_name()));
+        names.map(|name| Ok(name?.to_string_lossy().parse()?)).collect()
     }
 
-    /// Blocks.
-    pub(crate) fn publish(&self, account: AccountId, template: Arc<Template>) -> Result<()> {
-        let Template { build, machine, config, start, hooks, .. } = &*template;
-        let layers = machine.layers.iter().map(|layer| layer.id()).collect();
-        let (config, start) = (config.clone(), start.clone());
-        let manifest =
-            Manifest { account, layers, config, start, size: machine.size, hooks: *hooks };
+    pub(crate) fn layers_in_use(&self) -> HashSet<LayerId> {
+        self.known.read().values().flat_map(|it| it.machine.layers.iter().map(Layer::id)).collect()
+    }
+
+    /// With an empty folder for its snapshot. It comes to nothing unless it is published.
+    pub(crate) fn begin(
+        &self,
+        build: BuildId,
+        machine: Machine,
+        recipe: Recipe,
+    ) -> Result<Template> {
+        let dir = match self.get(build) {
+            Some(_) => self.dir_of(build).join(format!("{SNAPSHOT}-{}", Uuid::new_v4().simple())),
+            None => self.dir_of(build).join(SNAPSHOT),
+        };
+        fs::create_dir_all(&dir)?;
+        Ok(Template { verified: ().into(), ..Template::new(build, machine, recipe, &dir) })
+    }
+
+    /// This and all that follows blocks.
+    pub(crate) fn publish(&self, template: Arc<Template>) -> Result<()> {
+        let Template { build, machine, recipe, snapshot, .. } = &*template;
+        let manifest = Manifest {
+            layers: machine.layers.iter().map(Layer::id).collect(),
+            size: machine.size,
+            recipe: recipe.clone(),
+            snapshot: snapshot.base_name(),
+        };
         durable::write_json(&self.dir_of(*build).join(MANIFEST), &manifest)?;
         durable::sync(&self.dir)?;
         self.known.write().insert(*build, template);
         Ok(())
     }
 
-    /// Blocks.
+    /// Its layers are left for the collector, which takes those that no other template has.
     pub(crate) fn discard(&self, build: BuildId) -> Result<()> {
-        self.known.write().remove(&build);
+        let template = self.known.write().remove(&build);
         let manifest = self.dir_of(build).join(MANIFEST);
         if manifest.exists() {
             durable::remove(&manifest)?;
         }
+        if let Some(template) = template {
+            let store = self.layers_of(template.recipe.account);
+            template.machine.layers.iter().try_for_each(|layer| store.expire(layer.id()))?;
+        }
         Ok(durable::clear(&self.dir_of(build))?)
+    }
+
+    /// Removes the snapshots that have been replaced, but for those that microVMs rest on.
+    pub(crate) fn sweep(&self, in_use: &HashSet<&Path>) -> Result<()> {
+        for template in self.known.read().values() {
+            for entry in fs::read_dir(self.dir_of(template.build))? {
+                let path = entry?.path();
+                if path.is_dir() && path != template.snapshot.base && !in_use.contains(&*path) {
+                    fs::remove_dir_all(path)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn adopt(
         &self,
         build: BuildId,
-        Manifest { account, layers, config, start, size, hooks }: Manifest,
+        Manifest { layers, size, recipe, snapshot }: Manifest,
     ) -> Result<()> {
         let find = |id| {
-            let layer = self.layers_of(account).find(id).or_else(|| self.bases.layers().find(id));
+            let layer =
+                self.layers_of(recipe.account).find(id).or_else(|| self.bases.layers().find(id));
             layer.with_context(|| {
                 format!("build {build} rests on layer {id}, which is in neither the data folder nor the runtime files; restore them")
             })
         };
         let machine =
             Machine { layers: layers.into_iter().map(find).collect::<Result<_>>()?, size };
-        let snapshot = Snapshot::of_image(&self.dir_of(build).join(SNAPSHOT));
-        self.known
-            .write()
-            .insert(build, Arc::new(Template { build, machine, config, start, hooks, snapshot }));
+        let template = Template::new(build, machine, recipe, &self.dir_of(build).join(snapshot));
+        self.known.write().insert(build, template.into());
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! `hearth env`
 
 use anyhow::{Result, ensure};
+use hearth_control_plane::{AccessKey, FIRST_ACCOUNT};
 
 use crate::host::data_dir::{DataDirArgs, ForClients};
 use crate::{host, terminal};
@@ -9,6 +10,9 @@ use crate::{host, terminal};
 pub(crate) struct Args {
     #[command(flatten)]
     data_dir: DataDirArgs,
+    /// The name or ID of the account whose newest key to print
+    #[arg(long, default_value = FIRST_ACCOUNT)]
+    account: String,
     /// Print a profile for ~/.aws/config instead, which redirects only the clients that name it
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -17,27 +21,31 @@ pub(crate) struct Args {
     authority: bool,
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
+pub(crate) async fn run(args: &Args) -> Result<()> {
     host::require_root("env", "read the server's keys")?;
-    let clients = args.data_dir.locate()?.for_clients()?;
+    let (clients, store) = args.data_dir.locate()?.open().await?;
     if args.authority {
         ensure!(!clients.authority.is_empty(), "the server's certificate is the operator's own");
         return Ok(terminal::print(clients.authority.trim_end())?);
     }
-    if let Some(name) = &args.profile {
-        return print_profile(name, &clients);
+    let key = store.newest_key(&args.account).await?;
+    match &args.profile {
+        Some(name) => print_profile(name, &clients, key),
+        None => print_variables(&clients, key),
     }
-    for (name, value) in clients.settings.to_variables() {
+}
+
+pub(super) fn print_variables(clients: &ForClients, key: AccessKey) -> Result<()> {
+    let account = key.account;
+    for (name, value) in clients.settings(key).to_variables() {
         terminal::print(format_args!("export {name}={}", shlex::try_quote(&value)?))?;
     }
-    Ok(terminal::print(format_args!("export AWS_ACCOUNT_ID={}", clients.account))?)
+    Ok(terminal::print(format_args!("export AWS_ACCOUNT_ID={account}"))?)
 }
 
 /// The certificate goes in comments, so that all of this can be appended to the file as it is.
-fn print_profile(
-    name: &str,
-    ForClients { settings, account, authority }: &ForClients,
-) -> Result<()> {
+fn print_profile(name: &str, clients: &ForClients, key: AccessKey) -> Result<()> {
+    let (account, settings, authority) = (key.account, clients.settings(key), &clients.authority);
     let is_plain =
         !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
     ensure!(is_plain, "a profile's name takes letters, digits, '-', '_' and '.'");

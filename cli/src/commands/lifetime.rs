@@ -8,6 +8,7 @@ use hearth_protocol::api::{
     AtDeadline, DEFAULT_DURATION_SECONDS, Details, IdlePolicy, KeepAlive, UpdateLifetime,
 };
 
+use super::allow::{self, Allow};
 use crate::terminal;
 
 pub(crate) const USUAL_POLICY: IdlePolicy = IdlePolicy {
@@ -16,7 +17,7 @@ pub(crate) const USUAL_POLICY: IdlePolicy = IdlePolicy {
     auto_resume_enabled: true,
 };
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq, Eq)]
 pub(crate) struct Flags {
     /// Suspend it after this long without activity [at launch: 300]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
@@ -57,6 +58,8 @@ pub(crate) struct UpdateArgs {
     id: MicrovmRef,
     #[command(flatten)]
     flags: Flags,
+    #[arg(long, value_name = "PLACES", help = allow::HELP)]
+    allow: Option<Allow>,
 }
 
 #[derive(clap::Args)]
@@ -67,7 +70,16 @@ pub(crate) struct KeepaliveArgs {
     seconds: Option<u32>,
 }
 
-pub(crate) async fn update(client: &Client, UpdateArgs { id, flags }: UpdateArgs) -> Result<()> {
+pub(crate) async fn update(
+    client: &Client,
+    UpdateArgs { id, flags, allow }: UpdateArgs,
+) -> Result<()> {
+    if let Some(Allow(list)) = allow {
+        client.set_egress(&id, list).await?;
+        if flags == Flags::default() {
+            return Ok(());
+        }
+    }
     let mut update = UpdateLifetime {
         idle_policy: None,
         busy_cpu_percent: flags.busy_cpu,

@@ -1,5 +1,6 @@
 //! One file for each command: its arguments, and what it does.
 
+mod allow;
 pub(crate) mod change;
 pub(crate) mod copies;
 pub(crate) mod curl;
@@ -7,6 +8,7 @@ pub(crate) mod doctor;
 pub(crate) mod env;
 pub(crate) mod image;
 pub(crate) mod inside;
+pub(crate) mod key;
 pub(crate) mod lifetime;
 pub(crate) mod link;
 pub(crate) mod logs;

@@ -6,6 +6,7 @@ use hearth_protocol::Secret;
 use hearth_protocol::api::ManagedConnector::{HttpIngress, ShellIngress};
 use hearth_protocol::api::{Launch, RunMicrovm};
 
+use super::allow::{self, Allow};
 use super::{assignment, lifetime, variable};
 use crate::terminal;
 
@@ -36,6 +37,8 @@ pub(crate) struct Args {
     /// The ARN of its network connector [default: the image's]
     #[arg(long, value_name = "ARN")]
     egress: Option<String>,
+    #[arg(long, value_name = "PLACES", default_value = "all", help = allow::HELP)]
+    allow: Allow,
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
@@ -59,6 +62,7 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         environment: Some(args.env.into_iter().collect()),
         at_deadline: args.lifetime.at_deadline,
         busy_cpu_percent: args.lifetime.busy_cpu,
+        allowed_egress: args.allow.0,
     };
     let id = client.launch(&launch).await?.id();
     client.started(id).await?;

@@ -26,6 +26,7 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         deadline,
         at_deadline,
         busy_cpu_percent,
+        allowed_egress,
         forked_from,
         checkpoints,
     } = details;
@@ -66,6 +67,12 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         ("When idle", idle),
         ("Ingress", Some(names(&microvm.ingress_network_connectors))),
         ("Egress", Some(names(&microvm.egress_network_connectors))),
+        (
+            "Allowed",
+            allowed_egress.map(|it| {
+                joined(it.0.into_iter().map(Into::into).collect()).unwrap_or("none".into())
+            }),
+        ),
         ("Role", microvm.execution_role_arn),
         ("Tags", joined(tags.iter().map(|(key, value)| format!("{key}={value}")).collect())),
         ("Forked from", forked_from.map(|it| it.to_string())),

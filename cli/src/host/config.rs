@@ -1,16 +1,16 @@
 //! The server's configuration file. `docs/operating.md` explains each key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hearth_control_plane::{LogLimits, OutsideBucket, RoleMapping};
+use hearth_control_plane::{LogLimits, OutsideBucket, QuotaSettings, RoleMapping};
 use hearth_images::{Limits, Routes};
-use hearth_protocol::Endpoint;
 use hearth_protocol::api::{DEFAULT_DURATION_SECONDS, registry_name};
-use hearth_vmm_agent::{AgentConfig, Domain};
+use hearth_protocol::{AccountId, Endpoint};
+use hearth_vmm_agent::{AgentConfig, Domain, GuestLimits};
 use ipnet::Ipv4Net;
 use serde::Deserialize;
 use url::Url;
@@ -24,6 +24,13 @@ struct File {
     tls_key: Option<PathBuf>,
     burst_factor: Option<NonZero<u32>>,
     memory_reserve_mib: Option<u64>,
+    disk_reserve_mib: Option<u64>,
+    cgroup_parent: PathBuf,
+    guest_disk_gib: Option<NonZero<u16>>,
+    guest_connections: Option<NonZero<u32>>,
+    guest_log_kib_per_second: Option<NonZero<u32>>,
+    guest_patience_seconds: Option<NonZero<u32>>,
+    cache_days: Option<u16>,
     max_duration_seconds: Option<u32>,
     link_range: Option<Ipv4Net>,
     log_stream_mib: Option<NonZero<u16>>,
@@ -38,6 +45,8 @@ struct File {
     subnets: BTreeMap<String, Vec<Ipv4Net>>,
     roles: Vec<RoleMapping>,
     buckets: Vec<OutsideBucket>,
+    quotas: QuotaSettings,
+    accounts: HashMap<AccountId, QuotaSettings>,
 }
 
 pub(crate) struct Config {
@@ -76,7 +85,22 @@ impl File {
         let agent = AgentConfig {
             domain: domain.clone().map(|name| Domain { name, certificate }),
             burst_factor: self.burst_factor.unwrap_or(const { NonZero::new(4).unwrap() }),
-            memory_reserve_mib: self.memory_reserve_mib.unwrap_or(256),
+            memory_reserve_mib: self.memory_reserve_mib,
+            disk_reserve_mib: self.disk_reserve_mib.unwrap_or(512),
+            cgroup_parent: self.cgroup_parent,
+            guests: GuestLimits {
+                disk_gib: self.guest_disk_gib.unwrap_or(const { NonZero::new(8).unwrap() }),
+                connections: self
+                    .guest_connections
+                    .unwrap_or(const { NonZero::new(4096).unwrap() }),
+                log_kib_per_second: self
+                    .guest_log_kib_per_second
+                    .unwrap_or(const { NonZero::new(1024).unwrap() }),
+                patience: Duration::from_secs(
+                    self.guest_patience_seconds.map_or(120, NonZero::get).into(),
+                ),
+            },
+            cache_time: Duration::from_hours(24 * u64::from(self.cache_days.unwrap_or(7))),
             link_range: self.link_range.unwrap_or(Ipv4Net::new_assert([198, 19, 0, 0].into(), 16)),
             build_limits: Limits {
                 time: Duration::from_secs(self.build_seconds.map_or(3600, NonZero::get).into()),
@@ -108,6 +132,10 @@ impl File {
             roles: self.roles,
             buckets: self.buckets,
             logs,
+            quotas: self.quotas,
+            accounts: self.accounts,
+            // Known once the store is open.
+            first_account: AccountId::ZERO,
         };
         Ok(Config { agent, plane })
     }

@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! hearth.json   the format's version and the engine
-//! client.json   what `hearth env` prints
+//! client.json   what `hearth env` prints, but for the key
+//! ballast       room for what the next start writes, should the disk be full by then
 //! records.db    the control plane's database
 //! blobs/        the bytes of S3 objects
 //! agent/        snapshots, layers and the certificate authority
@@ -16,19 +17,24 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use hearth_client::Settings;
-use hearth_protocol::AccountId;
+use hearth_control_plane::{AccessKey, Store};
 use hearth_vmm_agent::{EngineKind, durable};
+use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 const FORMAT: u32 = 1;
 const MARKER: &str = "hearth.json";
 const CLIENT: &str = "client.json";
+const BALLAST: &str = "ballast";
+const BALLAST_BYTES: u64 = 16 << 20;
+/// The one that `hearth env` names. A client may sign for any.
+const REGION: &str = "us-east-1";
 
 #[derive(clap::Args)]
 pub(crate) struct DataDirArgs {
     /// Where the server keeps its images, microVMs and keys [default: /var/lib/hearth/data]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, global = true, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
 }
 
@@ -70,10 +76,17 @@ struct Marker {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ForClients {
-    pub(crate) settings: Settings,
-    pub(crate) account: AccountId,
+    pub(crate) url: String,
+    pub(crate) trust: PathBuf,
     /// In PEM. It is empty if the server's certificate is the operator's.
     pub(crate) authority: String,
+}
+
+impl ForClients {
+    pub(crate) fn settings(&self, key: AccessKey) -> Settings {
+        let (url, trust) = (self.url.clone(), self.trust.clone());
+        Settings { url, region: REGION.into(), key_id: key.id, secret: key.secret, trust }
+    }
 }
 
 pub(crate) struct DataDir(PathBuf);
@@ -120,16 +133,35 @@ impl DataDir {
                 self.0.display()
             )
         })?;
-        durable::write_json(&self.0.join(MARKER), &Marker { format: FORMAT, engine })?;
+        if self.engine()?.is_none() {
+            durable::write_json(&self.0.join(MARKER), &Marker { format: FORMAT, engine })?;
+        }
+        let _ = std::fs::remove_file(self.0.join(BALLAST));
         Ok(Claim { _lock: lock })
+    }
+
+    /// As much of it as there is room for.
+    pub(crate) fn take_ballast(&self) {
+        if let Ok(file) = File::create(self.0.join(BALLAST)) {
+            let _ = fallocate(file, FallocateFlags::empty(), 0, BALLAST_BYTES);
+        }
     }
 
     pub(crate) fn database(&self) -> PathBuf {
         self.0.join("records.db")
     }
 
-    pub(crate) fn blobs(&self) -> PathBuf {
-        self.0.join("blobs")
+    /// Makes it, or removes the uploads that a crash has cut short, whose names have a `#`.
+    pub(crate) fn open_blobs(&self) -> Result<PathBuf> {
+        let dir = self.0.join("blobs");
+        fs::create_dir_all(&dir)?;
+        for entry in fs::read_dir(&dir)? {
+            let entry = entry?;
+            if entry.file_name().as_encoded_bytes().contains(&b'#') {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(dir)
     }
 
     pub(crate) fn agent(&self) -> PathBuf {
@@ -140,7 +172,13 @@ impl DataDir {
         durable::write_json(&self.0.join(CLIENT), clients)
     }
 
-    pub(crate) fn for_clients(&self) -> Result<ForClients> {
+    /// For the operator's commands, which work whether the server runs or not.
+    pub(crate) async fn open(&self) -> Result<(ForClients, Store)> {
+        self.engine()?;
+        Ok((self.for_clients()?, Store::open_sqlite(&self.database()).await?))
+    }
+
+    fn for_clients(&self) -> Result<ForClients> {
         durable::read_json(&self.0.join(CLIENT))?.with_context(|| {
             format!(
                 "no server has started on {} yet; run `sudo hearth serve`, or name its --data-dir",

@@ -1,7 +1,7 @@
 //! The one API address. The signature's service name tells whom a request is for.
 
 pub(crate) mod lambda;
-mod signature;
+pub(crate) mod signature;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -26,6 +26,7 @@ use uuid::Uuid;
 pub(crate) use self::signature::Claim;
 use crate::Plane;
 use crate::error::{Dialect, Result};
+use crate::quotas::Rate;
 use crate::services::{self, s3};
 
 /// Room for the most environment variables that an image may have, however they are escaped.
@@ -111,6 +112,7 @@ impl Api {
         let body = body.map_err(|_| too_large())?.to_bytes();
         claim.verify(&key, &head, &body, SystemTime::now())?;
 
+        self.plane.throttle(key.account, Rate::Calls)?;
         let caller = claim.caller(key.account);
         if claim.service != SIGNING_NAME {
             return services::answer(&self.plane, &caller, &claim.service, &head, &body).await;

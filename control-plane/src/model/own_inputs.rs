@@ -22,9 +22,17 @@ static LIFETIME: &[Member] = &[
     optional("atDeadline", &Enum(&["terminate", "suspend", "stop"])),
     optional("busyCpuPercent", &Integer(Bounds(0, 3200))),
 ];
+static ALLOW_LIST: Shape = List(Bounds(0, 1000), &ANY_TEXT);
+static EGRESS: &[Member] = &[optional("allowedEgress", &ALLOW_LIST)];
+pub(crate) static SET_EGRESS: Input = Input(&[A_MICROVM, EGRESS]);
 /// A violation quotes its value, so the environment is left to the operation.
-pub(crate) static LAUNCH_MICROVM: Input =
-    Input(&[AN_IMAGE, LAUNCH, LIFETIME, &[optional("name", &NAME), optional("tags", &TAGS)]]);
+pub(crate) static LAUNCH_MICROVM: Input = Input(&[
+    AN_IMAGE,
+    LAUNCH,
+    LIFETIME,
+    EGRESS,
+    &[optional("name", &NAME), optional("tags", &TAGS)],
+]);
 pub(crate) static LIST_MICROVMS: Input = Input(&[
     PAGING,
     &[
@@ -75,6 +83,8 @@ static BUILD_OPTIONS: Shape = Structure(&[
     optional("target", &IDENTIFIER),
     optional("arguments", &Map(Bounds(0, 1000), &IDENTIFIER, &Text(Bounds(0, 65_536), None))),
     optional("noCache", &Boolean),
+    optional("allowedEgress", &ALLOW_LIST),
+    optional("startAfterRestore", &Boolean),
 ]);
 /// A violation quotes its value, so secrets and passwords are left to the operations.
 pub(crate) static BUILD_IMAGE: Input =

@@ -126,15 +126,30 @@ async fn start(
     options: BuildOptions,
 ) -> Result<VersionRecord> {
     let mut spec = spec::complete(caller, spec)?;
-    let (connector, egress) =
-        network::egress(plane, caller, &[&spec.egress_network_connectors]).await?;
+    let (connector, egress) = network::egress(
+        plane,
+        caller,
+        &[&spec.egress_network_connectors],
+        options.allowed_egress.clone(),
+    )
+    .await?;
     spec.egress_network_connectors = Some(vec![connector]);
     let (account, build, client_token) =
         (caller.account, BuildId::random(), caller.client_token.as_ref());
     let log = |version| {
         logs::target(caller, spec.logging.clone(), image, version, format!("build-{build}"))
     };
-    let new = NewVersion { account, image, creating, build, spec: &spec, log: &log, client_token };
+    let quotas = plane.config.quotas_of(account);
+    let new = NewVersion {
+        account,
+        image,
+        creating,
+        build,
+        spec: &spec,
+        log: &log,
+        client_token,
+        quotas,
+    };
     let Some(version) = plane.store.add_version(new).await? else {
         return Err(match creating {
             Some(_) => invalid(format!(

@@ -13,6 +13,7 @@ use super::microvms::{OnMicrovm, details, ended, submit};
 use super::{Plane, builds, launches};
 use crate::Caller;
 use crate::error::{Result, invalid};
+use crate::quotas::Rate;
 use crate::store::{MicrovmRecord, MicrovmSettings};
 
 #[derive(Deserialize)]
@@ -22,6 +23,8 @@ pub(crate) struct Named {
 
 /// Answers when the parent's state is copied. Like a launch, it does not wait for the children.
 pub(crate) async fn fork(plane: Plane, caller: Caller, input: OnMicrovm<Fork>) -> Result<Children> {
+    plane.throttle(caller.account, Rate::Launches)?;
+    plane.catch_up().await;
     let mut parent = input.find(&plane, &caller).await?;
     let (Fork { count, checkpoint, tags }, placement) = (input.rest, parent.placement);
     parent.tags.extend(tags.unwrap_or_default());
@@ -107,8 +110,16 @@ pub(crate) async fn commit(
     caller: Caller,
     input: OnMicrovm<Commit>,
 ) -> Result<StartedBuild> {
-    let MicrovmRecord { placement, build, image, version, terminated_at, .. } =
-        input.find(&plane, &caller).await?;
+    let MicrovmRecord {
+        placement,
+        build,
+        image,
+        version,
+        terminated_at,
+        settings,
+        allowed_egress,
+        ..
+    } = input.find(&plane, &caller).await?;
     if terminated_at.is_some() {
         return Err(ended(placement.microvm));
     }
@@ -117,8 +128,12 @@ pub(crate) async fn commit(
     let source = source.filter(|it| it.build == build).ok_or_else(|| {
         invalid(format!("Version {version} of {image} has been deleted, and its settings with it. Build an image from {uri} instead."))
     })?;
-    let spec = BuildSpec { code_artifact: CodeArtifact { uri }, ..source.spec };
-    let rest = BuildImage { spec, options: BuildOptions::default() };
+    // The build runs what the guest has written, which must get no further than the guest could.
+    let egress_network_connectors = Some(vec![settings.egress_connector]);
+    let spec =
+        BuildSpec { code_artifact: CodeArtifact { uri }, egress_network_connectors, ..source.spec };
+    let rest =
+        BuildImage { spec, options: BuildOptions { allowed_egress, ..BuildOptions::default() } };
     builds::build_image(
         plane,
         caller,

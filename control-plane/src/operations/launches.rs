@@ -11,8 +11,9 @@ use tokio::sync::MutexGuard;
 
 use super::microvms::{as_on_aws, details};
 use super::tags::MOST_TAGS;
-use super::{Plane, lifetimes, logs, network, or_earlier, refuse_if_set};
+use super::{Plane, lifetimes, logs, network, or_earlier, refuse_if_set, spec};
 use crate::error::{Error, Result, invalid, not_found};
+use crate::quotas::{Rate, exceeded};
 use crate::store::{MicrovmRecord, MicrovmSettings};
 use crate::{Caller, ControlPlane};
 
@@ -51,8 +52,9 @@ pub(crate) async fn launch(plane: Plane, caller: Caller, input: Launch) -> Resul
 }
 
 async fn launch_once(plane: &Plane, caller: &Caller, input: Launch) -> Result<MicrovmRecord> {
+    plane.throttle(caller.account, Rate::Launches)?;
     let lifetime = lifetimes::first(plane, &input)?;
-    let Launch { run, name, tags, environment, .. } = input;
+    let Launch { run, name, tags, environment, allowed_egress, .. } = input;
     refuse_if_set("kmsKeyIdentifier", run.kms_key_identifier)?;
     if name.as_ref().is_some_and(|it| it.starts_with("microvm-")) {
         return Err(invalid("A name cannot begin with \"microvm-\", as IDs do."));
@@ -79,7 +81,10 @@ async fn launch_once(plane: &Plane, caller: &Caller, input: Launch) -> Result<Mi
         ));
     }
     let connectors = [&run.egress_network_connectors, &version.spec.egress_network_connectors];
-    let (egress_connector, egress) = network::egress(plane, caller, &connectors).await?;
+    let (egress_connector, egress) =
+        network::egress(plane, caller, &connectors, allowed_egress.clone()).await?;
+    let (opened, memory_mib) =
+        (egress.ranges.clone(), spec::memory_mib(&version.spec).unsigned_abs());
 
     let id = MicrovmId::random();
     let spec = LaunchSpec {
@@ -109,10 +114,13 @@ async fn launch_once(plane: &Plane, caller: &Caller, input: Launch) -> Result<Mi
             execution_role_arn,
             ingress,
             egress_connector,
+            opened,
             log,
         },
         lifetime,
         checkpoints: Vec::new(),
+        allowed_egress,
+        memory_mib,
         started_at: lifetime.term_began_at,
         terminated_at: None,
     };
@@ -131,12 +139,19 @@ pub(super) async fn insert(
     caller: &Caller,
     mut record: MicrovmRecord,
 ) -> Result<Option<MicrovmRecord>> {
+    let most_mib = plane.config.quotas_of(caller.account).memory_mib;
     for _ in 0..ENDPOINT_DRAWS {
-        if plane.store.insert_microvm(caller.account, &record, caller.client_token.as_ref()).await?
+        if plane
+            .store
+            .insert_microvm(caller.account, &record, caller.client_token.as_ref(), most_mib)
+            .await?
         {
             return Ok(Some(record));
         }
         record.endpoint = plane.new_endpoint();
+    }
+    if plane.store.memory_mib(caller.account).await? + i64::from(record.memory_mib) > most_mib {
+        return Err(exceeded("base maximum allocated memory limit").into());
     }
     let Some(name) = &record.name else { return Ok(None) };
     let holder = plane.store.microvm_named(caller.account, name).await?;

@@ -181,6 +181,7 @@ pub(super) fn details(caller: &Caller, record: MicrovmRecord) -> Details {
         deadline: lifetime.deadline,
         at_deadline: lifetime.at_deadline,
         busy_cpu_percent: lifetime.busy_cpu_percent,
+        allowed_egress: record.allowed_egress,
         forked_from: settings.forked_from,
         checkpoints: record.checkpoints,
     }

@@ -11,7 +11,7 @@ pub(crate) mod logins;
 pub(crate) mod logs;
 pub(crate) mod managed;
 pub(crate) mod microvms;
-mod network;
+pub(crate) mod network;
 mod orders;
 mod paging;
 mod spec;

@@ -6,7 +6,7 @@ use regex::{Regex, RegexBuilder};
 const MOST_COMPILED_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default)]
-pub(super) struct Filter {
+pub(crate) struct Filter {
     all: Vec<String>,
     any: Vec<String>,
     none: Vec<String>,
@@ -15,7 +15,7 @@ pub(super) struct Filter {
 
 impl Filter {
     /// `None` for what is not such a pattern: JSON, columns, an open quote.
-    pub(super) fn parse(pattern: &str) -> Option<Self> {
+    pub(crate) fn parse(pattern: &str) -> Option<Self> {
         let (mut filter, mut rest) = (Self::default(), pattern.trim());
         if let Some(expression) = rest.strip_prefix('%').and_then(|it| it.strip_suffix('%')) {
             let expression = RegexBuilder::new(expression).size_limit(MOST_COMPILED_BYTES).build();
@@ -38,7 +38,7 @@ impl Filter {
         Some(filter)
     }
 
-    pub(super) fn matches(&self, message: &str) -> bool {
+    pub(crate) fn matches(&self, message: &str) -> bool {
         let is_in = |term: &String| message.contains(term);
         // As on AWS, the optional terms count only when they stand alone.
         let any_counts = !self.any.is_empty() && self.all.is_empty() && self.none.is_empty();

@@ -1,7 +1,7 @@
 //! The other AWS services that clients of Lambda MicroVMs call, as far as they call them.
 
 pub(crate) mod identity;
-mod log_filter;
+pub(crate) mod log_filter;
 mod log_groups;
 mod logs;
 pub(crate) mod s3;

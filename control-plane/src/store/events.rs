@@ -27,12 +27,13 @@ impl Store {
                 Event::Microvm { placement, state, reason, at } => {
                     set_microvm(database, placement, state, reason, at).await?;
                 }
-                Event::Amended { placement, lifetime, checkpoints } => {
-                    query("UPDATE microvms SET lifetime = $3, checkpoints = $4 WHERE id = $1 AND epoch = $2")
+                Event::Amended { placement, lifetime, allowed_egress, checkpoints } => {
+                    query("UPDATE microvms SET lifetime = $3, checkpoints = $4, allowed_egress = $5 WHERE id = $1 AND epoch = $2")
                         .bind(placement.microvm.to_string())
                         .bind(i64::from(placement.epoch.0))
                         .bind(serde_json::to_string(&lifetime)?)
                         .bind(serde_json::to_string(&checkpoints)?)
+                        .bind(serde_json::to_string(&allowed_egress)?)
                         .execute(database)
                         .await?;
                 }

@@ -1,19 +1,36 @@
-//! Access keys, and the secret behind tokens.
+//! Accounts, their access keys, and the secret behind tokens.
 
-use anyhow::{Result, anyhow};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use hearth_protocol::{AccountId, Secret, Timestamp};
+use serde::Serialize;
 use sqlx::query;
 
 use super::Store;
 use super::row::Columns;
+
+/// The name of the account that the first start makes.
+pub const FIRST_ACCOUNT: &str = "default";
+const LONGEST_NAME: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct AccessKey {
     pub id: String,
     pub secret: Secret,
     pub account: AccountId,
+}
+
+/// All of a key but its secret.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeySummary {
+    pub key_id: String,
+    pub account: String,
+    pub account_id: AccountId,
+    pub created_at: Timestamp,
 }
 
 impl AccessKey {
@@ -24,17 +41,82 @@ impl AccessKey {
 }
 
 impl Store {
-    /// The oldest key. The first call makes it, with a new account.
-    pub async fn first_key(&self) -> Result<AccessKey> {
-        query("INSERT INTO access_keys SELECT $1, $2, $3, $4 WHERE NOT EXISTS (SELECT 1 FROM access_keys)")
+    /// The first call makes it, with a key.
+    pub async fn first_account(&self) -> Result<AccountId> {
+        match self.account(FIRST_ACCOUNT).await? {
+            Some(account) => Ok(account),
+            None => Ok(self.create_key(FIRST_ACCOUNT).await?.account),
+        }
+    }
+
+    /// By its name or its ID.
+    pub async fn account(&self, named: &str) -> Result<Option<AccountId>> {
+        let select = query("SELECT id FROM accounts WHERE name = $1 OR id = $1").bind(named);
+        select.fetch_optional(&self.reader).await?.map(|row| Columns(row).text("id")).transpose()
+    }
+
+    /// Makes the account too, if need be.
+    pub async fn create_key(&self, account: &str) -> Result<AccessKey> {
+        let mut transaction = self.writer.begin().await?;
+        if self.account(account).await?.is_none() {
+            let is_name = account.starts_with(|it: char| it.is_ascii_lowercase())
+                && account.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
+                && account.len() <= LONGEST_NAME;
+            ensure!(
+                is_name,
+                "there is no account {account:?}, and a new one's name takes a lower-case letter, and then those, digits, '-' and '_'"
+            );
+            let insert = query("INSERT INTO accounts VALUES ($1, $2)");
+            insert
+                .bind(AccountId::random().to_string())
+                .bind(account)
+                .execute(&mut *transaction)
+                .await?;
+        }
+        let row = query("INSERT INTO access_keys SELECT $1, $2, id, $3 FROM accounts WHERE name = $4 OR id = $4 RETURNING *")
             .bind(format!("HRTH{}", hex::encode_upper(random::<8>()?)))
             .bind(BASE64.encode(random::<30>()?))
-            .bind(AccountId::random().to_string())
             .bind(Timestamp::now().millis())
-            .execute(&self.writer)
+            .bind(account)
+            .fetch_one(&mut *transaction)
             .await?;
-        let oldest = query("SELECT * FROM access_keys ORDER BY created_at LIMIT 1");
-        AccessKey::read(Columns(oldest.fetch_one(&self.writer).await?))
+        transaction.commit().await?;
+        AccessKey::read(Columns(row))
+    }
+
+    pub async fn newest_key(&self, account: &str) -> Result<AccessKey> {
+        let id = self
+            .account(account)
+            .await?
+            .with_context(|| format!("there is no account {account:?}"))?;
+        let select =
+            query("SELECT * FROM access_keys WHERE account = $1 ORDER BY created_at DESC LIMIT 1");
+        let row = select.bind(id.to_string()).fetch_optional(&self.reader).await?;
+        AccessKey::read(Columns(row.with_context(|| {
+            format!("{account} has no key; make one with `hearth key create {account}`")
+        })?))
+    }
+
+    /// By account, and then oldest first.
+    pub async fn keys(&self) -> Result<Vec<KeySummary>> {
+        let select = query(
+            "SELECT k.id, account, name, created_at FROM access_keys k JOIN accounts a ON a.id = account ORDER BY name, created_at",
+        );
+        let read = |row: Columns| {
+            Ok(KeySummary {
+                key_id: row.text("id")?,
+                account: row.text("name")?,
+                account_id: row.text("account")?,
+                created_at: row.time("created_at")?,
+            })
+        };
+        select.fetch_all(&self.reader).await?.into_iter().map(Columns).map(read).collect()
+    }
+
+    pub async fn remove_key(&self, id: &str) -> Result<()> {
+        let removed = query("DELETE FROM access_keys WHERE id = $1").bind(id).execute(&self.writer);
+        ensure!(removed.await?.rows_affected() == 1, "there is no key {id:?}");
+        Ok(())
     }
 
     pub(crate) async fn key(&self, id: &str) -> Result<Option<AccessKey>> {
@@ -43,14 +125,34 @@ impl Store {
         row.await?.map(Columns).map(AccessKey::read).transpose()
     }
 
-    /// The first call makes it.
-    pub async fn token_secret(&self) -> Result<Secret> {
-        query("INSERT INTO secrets VALUES ('token', $1) ON CONFLICT DO NOTHING")
+    /// The current one, and the former for as long as that holds. The first call makes it.
+    pub async fn token_secrets(&self) -> Result<(Secret, Option<Secret>)> {
+        loop {
+            let Some(row) =
+                query("SELECT * FROM token_secret").fetch_optional(&self.reader).await?
+            else {
+                self.rotate_token_secret(Duration::ZERO).await?;
+                continue;
+            };
+            let row = Columns(row);
+            let secret = |column| row.text::<String>(column).map(Secret::from);
+            let holds = Timestamp::now() < row.time("former_until")?;
+            return Ok((secret("value")?, holds.then_some(secret("former")?)));
+        }
+    }
+
+    pub async fn rotate_token_secret(&self, grace: Duration) -> Result<()> {
+        let rotate = query(
+            "INSERT INTO token_secret VALUES (1, $1, $1, 0)
+             ON CONFLICT (single) DO UPDATE SET value = $1, former = token_secret.value, former_until = $2",
+        );
+        let until = if grace.is_zero() { 0 } else { (Timestamp::now() + grace).millis() };
+        Ok(rotate
             .bind(BASE64.encode(random::<32>()?))
+            .bind(until)
             .execute(&self.writer)
-            .await?;
-        let row = query("SELECT value FROM secrets WHERE name = 'token'").fetch_one(&self.writer);
-        Ok(Columns(row.await?).text::<String>("value")?.into())
+            .await
+            .map(drop)?)
     }
 }
 

@@ -1,5 +1,6 @@
 //! How long logs are kept, and their removal.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -47,18 +48,19 @@ impl Store {
         Ok(count > 0)
     }
 
-    /// Enforces the retention time and the total size.
+    /// Enforces the retention time and each account's total size.
     pub(crate) async fn trim_logs(&self, limits: LogLimits, now: Timestamp) -> Result<()> {
         let streams = query("SELECT * FROM log_streams LEFT JOIN log_retention USING (account, log_group) ORDER BY last_at DESC")
             .fetch_all(&self.reader)
             .await?;
-        let mut total = 0;
+        let mut totals = HashMap::<AccountId, u64>::new();
         for row in streams.into_iter().map(Columns) {
             let own = row.optional_number("days")?.map(|days: u32| DAY * days);
             let oldest = (now - own.unwrap_or(limits.retention)).millis();
+            let total = totals.entry(row.text("account")?).or_default();
             let LogStream { id, first_at, last_at, origin, next, .. } = LogStream::read(row)?;
-            total += (next - origin).min(limits.stream_bytes.into()).unsigned_abs();
-            let keep_from = if total > limits.total_bytes { last_at.millis() + 1 } else { oldest };
+            *total += (next - origin).min(limits.stream_bytes.into()).unsigned_abs();
+            let keep_from = if *total > limits.total_bytes { last_at.millis() + 1 } else { oldest };
             if first_at.millis() >= keep_from {
                 continue;
             }

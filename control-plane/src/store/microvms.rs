@@ -4,8 +4,9 @@ use anyhow::Result;
 use hearth_protocol::api::{Checkpoint, Lifetime, ManagedConnector, MicrovmState, Tags};
 use hearth_protocol::host::{Epoch, LogTarget, Placement};
 use hearth_protocol::{
-    AccountId, BuildId, Endpoint, ImageName, ImageVersion, MicrovmId, Timestamp,
+    AccountId, AllowList, BuildId, Endpoint, ImageName, ImageVersion, MicrovmId, Timestamp,
 };
+use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::query;
@@ -27,6 +28,9 @@ pub(crate) struct MicrovmRecord {
     pub(crate) settings: MicrovmSettings,
     pub(crate) lifetime: Lifetime,
     pub(crate) checkpoints: Vec<Checkpoint>,
+    pub(crate) allowed_egress: Option<AllowList>,
+    /// Its image's baseline.
+    pub(crate) memory_mib: u32,
     pub(crate) started_at: Timestamp,
     pub(crate) terminated_at: Option<Timestamp>,
 }
@@ -39,6 +43,8 @@ pub(crate) struct MicrovmSettings {
     pub(crate) execution_role_arn: Option<String>,
     pub(crate) ingress: Vec<ManagedConnector>,
     pub(crate) egress_connector: String,
+    /// The ranges that this opened.
+    pub(crate) opened: Vec<Ipv4Net>,
     pub(crate) log: Option<LogTarget>,
 }
 
@@ -66,6 +72,8 @@ impl MicrovmRecord {
             settings: row.json("settings")?,
             lifetime: row.json("lifetime")?,
             checkpoints: row.json("checkpoints")?,
+            allowed_egress: row.json("allowed_egress")?,
+            memory_mib: row.number("memory_mib")?,
             started_at: row.time("started_at")?,
             terminated_at: row.optional_number("terminated_at")?.map(Timestamp::from_millis),
         })
@@ -73,22 +81,25 @@ impl MicrovmRecord {
 }
 
 impl Store {
-    /// Returns `false` if the client token, the endpoint or the name is taken, or if the build's
-    /// snapshot may be gone: that stays only for its version, and for the microVMs that live on it.
+    /// Returns `false` if the client token, the endpoint or the name is taken, if the account would
+    /// have more than `most_mib`, or if the build's snapshot may be gone: that stays only for its
+    /// version, and for the microVMs that live on it.
     pub(crate) async fn insert_microvm(
         &self,
         account: AccountId,
         microvm: &MicrovmRecord,
         token: Option<&ClientToken>,
+        most_mib: i64,
     ) -> Result<bool> {
         let (token, request_hash) = ClientToken::columns(token);
         let inserted = query(
             "INSERT INTO microvms
                 (id, account, image, version, epoch, state, endpoint, settings, started_at, client_token, request_hash, build,
-                 name, tags, lifetime, checkpoints)
-             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, '[]'
-             WHERE EXISTS (SELECT 1 FROM versions WHERE build = $12)
-                OR EXISTS (SELECT 1 FROM microvms WHERE build = $12 AND terminated_at IS NULL)
+                 name, tags, lifetime, checkpoints, allowed_egress, memory_mib)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, '[]', $16, $17
+             WHERE (EXISTS (SELECT 1 FROM versions WHERE build = $12)
+                OR EXISTS (SELECT 1 FROM microvms WHERE build = $12 AND terminated_at IS NULL))
+                AND (SELECT COALESCE(SUM(memory_mib), 0) FROM microvms WHERE account = $2 AND terminated_at IS NULL) + $17 <= $18
              ON CONFLICT DO NOTHING",
         )
         .bind(microvm.placement.microvm.to_string())
@@ -106,8 +117,19 @@ impl Store {
         .bind(&microvm.name)
         .bind(serde_json::to_string(&microvm.tags)?)
         .bind(serde_json::to_string(&microvm.lifetime)?)
+        .bind(serde_json::to_string(&microvm.allowed_egress)?)
+        .bind(i64::from(microvm.memory_mib))
+        .bind(most_mib)
         .execute(&self.writer);
         Ok(inserted.await?.rows_affected() == 1)
+    }
+
+    /// Of the account's microVMs that have not ended.
+    pub(crate) async fn memory_mib(&self, account: AccountId) -> Result<i64> {
+        let select = query(
+            "SELECT CAST(COALESCE(SUM(memory_mib), 0) AS BIGINT) AS mib FROM microvms WHERE account = $1 AND terminated_at IS NULL",
+        );
+        Columns(select.bind(account.to_string()).fetch_one(&self.reader).await?).number("mib")
     }
 
     pub(crate) async fn earlier_microvm(

@@ -26,7 +26,7 @@ use sqlx::{AnyPool, ConnectOptions, SqlSafeStr};
 pub(crate) use self::client_tokens::{ClientToken, Earlier};
 pub(crate) use self::connectors::{Configuration, ConnectorRecord, ConnectorVersion};
 pub(crate) use self::images::ImageRecord;
-pub use self::keys::AccessKey;
+pub use self::keys::{AccessKey, FIRST_ACCOUNT, KeySummary};
 pub(crate) use self::logs::{LogEvent, LogRange, LogStream};
 pub(crate) use self::microvms::{MicrovmFilter, MicrovmRecord, MicrovmSettings};
 pub(crate) use self::objects::{ObjectName, ObjectRecord, UploadId};

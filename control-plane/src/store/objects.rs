@@ -1,6 +1,9 @@
 //! The names of S3 objects. Each upload gets a blob of its own, so a name can be any text.
 
-use anyhow::Result;
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+use hearth_protocol::api::OWN_BUCKET;
 use hearth_protocol::{AccountId, Timestamp};
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
@@ -8,6 +11,7 @@ use sqlx::{Any, query};
 
 use super::Store;
 use super::row::Columns;
+use crate::quotas::exceeded;
 
 const REMOVE_ONE: &str =
     "DELETE FROM objects WHERE account = $1 AND bucket = $2 AND name = $3 RETURNING *";
@@ -87,6 +91,25 @@ impl Store {
         .await
     }
 
+    /// The zips that Hearth's own commands have uploaded, and that no version is built from.
+    pub(crate) async fn remove_artifacts_before(
+        &self,
+        time: Timestamp,
+    ) -> Result<Vec<ObjectRecord>> {
+        let delete = query(
+            "DELETE FROM objects WHERE bucket = $1 AND LENGTH(name) = 68 AND LTRIM(name, '0123456789abcdef') = '.zip' AND modified_at < $2
+             AND NOT EXISTS (SELECT 1 FROM versions v
+                WHERE v.account = objects.account AND artifact = 's3://' || bucket || '/' || name)
+             RETURNING *",
+        );
+        self.removed(delete.bind(OWN_BUCKET).bind(time.millis())).await
+    }
+
+    pub(crate) async fn blobs(&self) -> Result<HashSet<String>> {
+        let rows = query("SELECT blob FROM objects").fetch_all(&self.reader).await?;
+        rows.into_iter().map(|row| Columns(row).text("blob")).collect()
+    }
+
     async fn removed(
         &self,
         delete: Query<'static, Any, AnyArguments>,
@@ -105,6 +128,7 @@ impl Store {
         &self,
         name: ObjectName<'_>,
         object: &ObjectRecord,
+        most_bytes: i64,
     ) -> Result<Option<ObjectRecord>> {
         let mut transaction = self.writer.begin().await?;
         let replaced = name.query(REMOVE_ONE).fetch_optional(&mut *transaction).await?;
@@ -115,7 +139,59 @@ impl Store {
             .bind(object.modified_at.millis())
             .execute(&mut *transaction)
             .await?;
+        // Parts count apart, since they are still there when their whole is stored.
+        let held = query(
+            "SELECT CAST(SUM(size) AS BIGINT) AS bytes FROM objects WHERE account = $1 AND (bucket LIKE '/%') = ($2 LIKE '/%')",
+        );
+        let held = held
+            .bind(name.account.to_string())
+            .bind(name.bucket)
+            .fetch_one(&mut *transaction)
+            .await?;
+        let limit = || exceeded(&format!("limit of {} GiB of objects", most_bytes >> 30));
+        ensure!(Columns(held).number::<i64>("bytes")? <= most_bytes, limit());
         transaction.commit().await?;
         replaced.map(Columns).map(ObjectRecord::read).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_our_own_old_uploads_that_no_version_names_are_collected() {
+        let dir = tempfile::tempdir().unwrap();
+        let (store, account) =
+            (Store::open_sqlite(&dir.path().join("db")).await.unwrap(), AccountId::ZERO);
+        let [unused, used, fresh] = ["a", "b", "c"].map(|it| it.repeat(64) + ".zip");
+        let (now, hour) = (Timestamp::now(), std::time::Duration::from_secs(3600));
+        let old = now - 2 * hour;
+        for (bucket, key, modified_at) in [
+            (OWN_BUCKET, &*unused, old),
+            (OWN_BUCKET, &used, old),
+            (OWN_BUCKET, &fresh, now),
+            (OWN_BUCKET, "app.zip", old),
+            ("theirs", &unused, old),
+        ] {
+            let object = ObjectRecord {
+                blob: format!("{bucket}/{key}"),
+                size: 1,
+                etag: "".into(),
+                modified_at,
+            };
+            store.put_object(ObjectName { account, bucket, key }, &object, i64::MAX).await.unwrap();
+        }
+        let version = query(
+            "INSERT INTO versions VALUES ($1, 'i', 1, '', '', '', NULL, '', NULL, '', NULL, NULL, 0, 0, $2)",
+        );
+        let version = version.bind(account.to_string()).bind(format!("s3://{OWN_BUCKET}/{used}"));
+        version.execute(&store.writer).await.unwrap();
+
+        let removed = store.remove_artifacts_before(now - hour).await.unwrap();
+        assert_eq!(
+            Vec::from_iter(removed.into_iter().map(|it| it.blob)),
+            [format!("{OWN_BUCKET}/{unused}")]
+        );
     }
 }

@@ -8,6 +8,7 @@ use sqlx::query;
 
 use super::row::Columns;
 use super::{ClientToken, Earlier, Store};
+use crate::quotas::Quotas;
 
 #[derive(Clone)]
 pub(crate) struct VersionRecord {
@@ -33,6 +34,7 @@ pub(crate) struct NewVersion<'a> {
     pub(crate) spec: &'a BuildSpec,
     pub(crate) log: &'a (dyn Fn(ImageVersion) -> Option<LogTarget> + Sync),
     pub(crate) client_token: Option<&'a ClientToken>,
+    pub(crate) quotas: Quotas,
 }
 
 impl VersionRecord {
@@ -75,11 +77,11 @@ impl Store {
         let version = ImageVersion(Columns(claimed).number("last_version")?);
         let (token, request_hash) = ClientToken::columns(new.client_token);
         let row = query(
-            "INSERT INTO versions VALUES ($1, $2, $3, $4, 'PENDING', 'INACTIVE', NULL, $5, NULL, $6, $7, $8, $9, $9)
+            "INSERT INTO versions VALUES ($1, $2, $3, $4, 'PENDING', 'INACTIVE', NULL, $5, NULL, $6, $7, $8, $9, $9, $10)
              ON CONFLICT DO NOTHING RETURNING *",
         )
-        .bind(account)
-        .bind(image)
+        .bind(&account)
+        .bind(&image)
         .bind(i64::from(version.0))
         .bind(new.build.to_string())
         .bind(serde_json::to_string(new.spec)?)
@@ -87,8 +89,17 @@ impl Store {
         .bind(token)
         .bind(request_hash)
         .bind(now)
+        .bind(&new.spec.code_artifact.uri)
         .fetch_optional(&mut *transaction);
         let Some(row) = row.await? else { return Ok(None) };
+        let held = query(
+            "SELECT COUNT(*) AS images, COUNT(CASE WHEN state IN ('CREATING', 'UPDATING') THEN 1 END) AS builds,
+                (SELECT COUNT(*) FROM versions WHERE account = $1 AND image = $2) AS versions
+             FROM images WHERE account = $1",
+        );
+        let held = Columns(held.bind(&account).bind(&image).fetch_one(&mut *transaction).await?);
+        let images = if new.creating.is_some() { held.number("images")? } else { 0 };
+        new.quotas.admit_build(images, held.number("versions")?, held.number("builds")?)?;
         transaction.commit().await?;
         VersionRecord::read(Columns(row)).map(Some)
     }

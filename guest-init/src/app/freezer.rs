@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::mount::MountFlags;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 
 use super::processes::{self, State};
 use crate::boot::mount;
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) enum Freezer {
     /// The kernel's own, which the app cannot notice.
-    Cgroup { procs: File, freeze: File, events: File },
+    Cgroup { procs: File, freeze: File, events: File, most_pids: File },
     /// gVisor has no cgroup freezer. Holds the processes that we stopped, and so are to continue.
     Signals(RefCell<Vec<Pid>>),
 }
@@ -29,18 +29,33 @@ impl Freezer {
     pub(crate) fn cgroup(stage: &Path) -> Result<Self> {
         let root = stage.join("cgroup");
         mount("cgroup2", "cgroup2", &root, MountFlags::empty(), "")?;
+        fs::write(root.join("cgroup.subtree_control"), "+pids")?;
         let app = root.join("app");
         fs::create_dir(&app)?;
         let control = |name| File::options().write(true).open(app.join(name));
         Ok(Self::Cgroup {
             procs: control("cgroup.procs")?,
             freeze: control("cgroup.freeze")?,
+            most_pids: control("pids.max")?,
             events: File::open(app.join("cgroup.events"))?,
         })
     }
 
     pub(crate) fn signals() -> Self {
         Self::Signals(RefCell::default())
+    }
+
+    /// For all that come under it. Linux lets root pass the resource limit, but gVisor does not.
+    pub(crate) fn limit_processes(&self, most: u32) -> io::Result<()> {
+        match self {
+            Self::Cgroup { most_pids, .. } => {
+                most_pids.write_all_at(most.to_string().as_bytes(), 0)
+            }
+            Self::Signals(_) => {
+                let most = Some(most.into());
+                Ok(setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?)
+            }
+        }
     }
 
     /// The file to which a new process must write `0` to come under this freezer, if any.
@@ -62,14 +77,21 @@ impl Freezer {
             }
             Self::Signals(ours) => {
                 // A job that its own shell stopped must stay stopped after the thaw.
-                let theirs = pids(|state| state == State::Stopped)?;
+                let mut theirs = pids(|state| state == State::Stopped)?;
+                theirs.retain(|pid| !ours.borrow().contains(pid));
+                let note = || {
+                    let all = pids(|_| true)?.into_iter();
+                    ours.replace(all.filter(|pid| !theirs.contains(pid)).collect());
+                    io::Result::Ok(())
+                };
                 let is_live = |state| matches!(state, State::Busy | State::Asleep);
                 while !pids(is_live)?.is_empty() && Instant::now() < deadline {
                     processes::signal_all(libc::SIGSTOP);
+                    // At once, since the host may leave before this is done.
+                    note()?;
                     tokio::time::sleep(POLL).await;
                 }
-                let all = pids(|_| true)?;
-                ours.borrow_mut().extend(all.into_iter().filter(|pid| !theirs.contains(pid)));
+                note()?;
             }
         }
         Ok(())

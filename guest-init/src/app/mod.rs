@@ -17,7 +17,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hearth_protocol::guest::{ExitCode, Output, Process, ReadOutput, Role, User};
+use hearth_protocol::Secret;
+use hearth_protocol::guest::{Ending, ExitCode, Output, Process, ReadOutput, Role, Start, User};
 use hearth_protocol::inside::FaultCode;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 use tokio::io::AsyncReadExt;
@@ -32,6 +33,7 @@ pub(crate) use self::processes::cpu_ticks;
 pub(crate) use self::settle::settle;
 pub(crate) use self::shell::Shells;
 pub(crate) use self::spawn::Attached;
+use self::spawn::Standing;
 
 /// How long new output waits for more, which also keeps it behind the answer that caused it.
 const OUTPUT_LINGER: Duration = Duration::from_millis(50);
@@ -39,24 +41,26 @@ const OUTPUT_LINGER: Duration = Duration::from_millis(50);
 pub(crate) struct App {
     pub(crate) main: Option<Pid>,
     pub(crate) process: Process,
+    pub(crate) password: Secret,
     role: Role,
     output: PipeReader,
     censor: RefCell<Censor>,
     backlog: RefCell<Backlog>,
     /// Told of all new output, and of each child that is reaped.
     stirred: Notify,
-    main_code: Cell<Option<ExitCode>>,
+    main_code: Cell<Option<Ending>>,
+    /// How many of the kernel's kills for want of memory have been put down to a process.
+    oom_kills: Cell<u64>,
     /// While it is set, the other processes may outlive `main`.
     is_halting: Cell<bool>,
     /// Set when every process is gone and all output has been read.
-    exit: SetOnce<ExitCode>,
+    exit: SetOnce<Ending>,
 }
 
 impl App {
     /// Without a `freezer` to start it under, there is no main process, and only a halt ends it.
     pub(crate) fn start(
-        process: Process,
-        role: Role,
+        Start { process, role, password, .. }: Start,
         censor: Censor,
         freezer: Option<&Freezer>,
     ) -> Result<Self> {
@@ -68,14 +72,18 @@ impl App {
             error: writer.into(),
         };
         Ok(Self {
-            main: freezer.map(|it| spawn::spawn(process.clone(), role, pipes, it)).transpose()?,
+            main: freezer
+                .map(|it| spawn::spawn(process.clone(), role, Standing::Main, pipes, it))
+                .transpose()?,
             process,
+            password,
             role,
             output,
             censor: RefCell::new(censor),
             backlog: RefCell::default(),
             stirred: Notify::new(),
             main_code: Cell::default(),
+            oom_kills: Cell::default(),
             is_halting: Cell::new(false),
             exit: SetOnce::new(),
         })
@@ -92,7 +100,7 @@ impl App {
             self.main_code.get().is_none(),
             FaultCode::NotRunning.because("The app has ended.")
         );
-        spawn::spawn(process, self.role, attached, freezer)
+        spawn::spawn(process, self.role, Standing::Beside, attached, freezer)
     }
 
     /// The one that `user[:group]` names, or else the app's own.
@@ -125,7 +133,7 @@ impl App {
         Ok(())
     }
 
-    pub(crate) async fn wait(&self) -> ExitCode {
+    pub(crate) async fn wait(&self) -> Ending {
         *self.exit.wait().await
     }
 
@@ -137,7 +145,7 @@ impl App {
     pub(crate) async fn halt(&self, grace: Duration) {
         self.is_halting.set(true);
         if self.main.is_none() {
-            self.main_code.set(Some(0));
+            self.main_code.set(Some(Ending { code: 0, ran_out_of_memory: false }));
             // There may be no child whose end would wake the reaper.
             let _ = rustix::process::kill_process(rustix::process::getpid(), Signal::CHILD);
         }
@@ -181,15 +189,26 @@ impl App {
         Ok(())
     }
 
+    fn ending(&self, status: WaitStatus) -> Ending {
+        let is_new_kill = || {
+            let vmstat = fs::read_to_string("/proc/vmstat").unwrap_or_default();
+            let kills = vmstat.lines().find_map(|it| it.strip_prefix("oom_kill ")?.parse().ok());
+            kills.is_some_and(|kills| kills > self.oom_kills.replace(kills))
+        };
+        let code = exit_code(status);
+        Ending { code, ran_out_of_memory: code == Ending::KILLED && is_new_kill() }
+    }
+
     /// Reaps children, orphans included, until none is left. The end of `main` ends the others.
     async fn reap(&self, reaped: impl Fn(Pid, WaitStatus)) -> io::Result<()> {
         let mut children = signal(SignalKind::child())?;
         loop {
             match (rustix::process::wait(WaitOptions::NOHANG), self.main_code.get()) {
                 (Ok(Some((pid, status))), None) if Some(pid) == self.main => {
-                    self.main_code.set(Some(exit_code(status)))
+                    self.main_code.set(Some(self.ending(status)))
                 }
                 (Ok(Some((pid, status))), _) => {
+                    self.ending(status);
                     reaped(pid, status);
                     self.stirred.notify_waiters();
                 }

@@ -24,9 +24,17 @@ pub(crate) enum Attached {
     Terminal(OwnedFd),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    Main,
+    /// When memory runs out, these are killed before the app is.
+    Beside,
+}
+
 pub(super) fn spawn(
     process: Process,
     role: Role,
+    standing: Standing,
     attached: Attached,
     freezer: &Freezer,
 ) -> Result<Pid> {
@@ -53,7 +61,8 @@ pub(super) fn spawn(
 
     let groups = user.groups.iter().copied().map(Gid::from_raw).collect();
     let cgroup = freezer.membership()?;
-    let confinement = Confinement { cgroup, streams, has_terminal, folder, role, user, groups };
+    let confinement =
+        Confinement { cgroup, streams, has_terminal, folder, role, standing, user, groups };
     let started = Program::new(name, &argv, &env).and_then(|program| {
         // SAFETY: `apply` makes system calls only. It takes no lock and allocates nothing.
         unsafe { program.start(&|| confinement.apply()) }
@@ -75,6 +84,7 @@ struct Confinement<'a> {
     has_terminal: bool,
     folder: OwnedFd,
     role: Role,
+    standing: Standing,
     user: User,
     groups: Vec<Gid>,
 }
@@ -84,6 +94,11 @@ impl Confinement<'_> {
     fn apply(&self) -> io::Result<()> {
         if let Some(mut cgroup) = self.cgroup.as_ref() {
             cgroup.write_all(b"0")?;
+            if self.standing == Standing::Beside {
+                let score =
+                    rustix::fs::open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty());
+                let _ = score.and_then(|it| rustix::io::write(it, b"1000"));
+            }
         }
         rustix::process::setsid()?;
         if self.has_terminal {

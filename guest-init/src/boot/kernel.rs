@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use hearth_protocol::guest::SCRATCH_DIR;
@@ -12,6 +12,8 @@ use rustix::time::ClockId;
 
 use super::mount;
 
+/// The kernel slews by half a millisecond each second.
+const MOST_SLEWED_MICROS: u64 = 100_000;
 const RNDADDENTROPY: libc::Ioctl = 0x4008_5203;
 const RNDRESEEDCRNG: libc::Ioctl = 0x5207;
 
@@ -35,6 +37,19 @@ impl Kernel {
     pub(crate) fn set_clock(&self, now: SystemTime) -> Result<()> {
         let now = now.duration_since(UNIX_EPOCH)?.try_into()?;
         Ok(rustix::time::clock_settime(ClockId::Realtime, now)?)
+    }
+
+    /// A small error is slewed away, so that time never runs backwards for drift alone.
+    pub(crate) fn adjust_clock(&self, micros: i64) -> Result<()> {
+        let (now, gap) = (SystemTime::now(), Duration::from_micros(micros.unsigned_abs()));
+        if micros.unsigned_abs() > MOST_SLEWED_MICROS {
+            return self.set_clock(if micros > 0 { now + gap } else { now - gap });
+        }
+        let delta = libc::timeval { tv_sec: 0, tv_usec: micros };
+        // SAFETY: it reads `delta`, and may be given null for the old one.
+        let done = unsafe { libc::adjtime(&raw const delta, std::ptr::null_mut()) == 0 };
+        ensure!(done, std::io::Error::last_os_error());
+        Ok(())
     }
 
     /// VMGenID makes the kernel reseed too, but only some time after the guest runs again.

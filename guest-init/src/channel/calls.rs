@@ -1,10 +1,13 @@
 //! Reads a call from its stream, has it carried out, and replies.
 
+use std::time::SystemTime;
+
 use anyhow::{Context, Result, bail, ensure};
 use hearth_protocol::guest::{
-    Call, DoWithout, Download, Follow, Freeze, Furnish, Halt, ListCommands, MakeDirectory, Measure,
-    ReadOutput, Remove, Resize, ResizeCommand, Settle, Shield, SignalCommand, Start, StartCommand,
-    Stat, Stream, Tail, Thaw, Upload, Wait, Watch, WriteInput, json_line,
+    AdjustClock, Call, DoWithout, Download, Follow, Freeze, Furnish, Halt, ListCommands,
+    MakeDirectory, Measure, Password, Pulse, ReadOutput, Remove, Resize, ResizeCommand, Settle,
+    Shield, SignalCommand, Start, StartCommand, Stat, Stream, Tail, Thaw, Upload, Wait, Watch,
+    WriteInput, json_line,
 };
 use hearth_protocol::inside::{FaultCode, Move};
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt, WriteHalf};
@@ -32,6 +35,9 @@ pub(super) async fn serve(guest: &Guest, path: &str, mut stream: Stream) -> Resu
         Thaw::PATH => ask.answer(async |call: Thaw| guest.thaw(call)).await,
         Halt::PATH => ask.answer(async |call: Halt| guest.halt(call).await).await,
         Measure::PATH => ask.answer(async |Measure| usage::measure()).await,
+        Password::PATH => ask.answer(async |Password| Ok(guest.app()?.password.clone())).await,
+        Pulse::PATH => ask.answer(async |Pulse| Ok(SystemTime::now())).await,
+        AdjustClock::PATH => ask.answer(async |call: AdjustClock| guest.adjust_clock(call)).await,
 
         StartCommand::PATH => {
             ask.answer(async |it: StartCommand| {

@@ -17,7 +17,7 @@ use self::link::Link;
 use crate::guest::Guest;
 
 const FIRST_RETRY: Duration = Duration::from_millis(1);
-const LAST_RETRY: Duration = Duration::from_secs(1);
+const LAST_RETRY: Duration = Duration::from_millis(250);
 
 pub(crate) fn serve_forever(guest: &Rc<Guest>) -> Result<()> {
     let mut retry = FIRST_RETRY;

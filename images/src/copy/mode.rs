@@ -57,7 +57,7 @@ impl ModeChange {
         if let Self::Absolute(mode) = self { Some(*mode) } else { None }
     }
 
-    pub(super) fn apply(&self, mode: u32, is_dir: bool) -> u32 {
+    pub(crate) fn apply(&self, mode: u32, is_dir: bool) -> u32 {
         match self {
             Self::Absolute(mode) => *mode,
             Self::Symbolic(clauses) => clauses.iter().fold(mode, |mode, it| it.apply(mode, is_dir)),

@@ -142,8 +142,8 @@ impl Downloads {
     fn open_addresses(&self, url: &Url) -> Result<Vec<SocketAddr>> {
         let (name, has_proxy) = (url.host_str().unwrap_or_default(), self.routes.proxy.is_some());
         ensure!(
-            self.reach.may_look_up_names(),
-            "the build's network is closed, so {name} is out of reach"
+            url.domain().is_none() || self.reach.may_look_up(name),
+            "the build's network is closed to {name}"
         );
         let addresses = match url.socket_addrs(|| None) {
             // Behind a proxy, often only the proxy can look names up.
@@ -155,7 +155,7 @@ impl Downloads {
         for address in addresses {
             match address.ip() {
                 // With no port of its own, the URL's applies.
-                IpAddr::V4(ip) if self.reach.includes(ip) => open.push((ip, 0).into()),
+                IpAddr::V4(ip) if self.reach.includes(ip, name) => open.push((ip, 0).into()),
                 IpAddr::V6(ip) if ip.segments()[0] >> 13 == 1 => {}
                 _ => is_refused |= has_proxy,
             }

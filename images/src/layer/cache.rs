@@ -9,7 +9,7 @@ use std::fmt;
 use std::fs::{File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::{Serialize, Serializer};
@@ -17,8 +17,8 @@ use tempfile::NamedTempFile;
 
 use super::{Layer, LayerStore, STAGING};
 
-const STEPS: &str = "steps";
-const MEMOS: &str = "memos";
+pub(super) const STEPS: &str = "steps";
+pub(super) const MEMOS: &str = "memos";
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 /// A hash of all that a result depends on.
@@ -70,11 +70,9 @@ impl LayerStore {
             std::thread::sleep(LOCK_PAUSE);
         }
         let known = io::read_to_string(&step).ok().and_then(|id| self.find(id.parse().ok()?));
-        if let Some(layer) = known.filter(|_| !is_stale) {
-            return Ok(layer);
-        }
-        let layer = make()?;
+        let layer = known.filter(|_| !is_stale).map_or_else(make, Ok)?;
         step.write_all_at(layer.id.to_string().as_bytes(), 0)?;
+        layer.mark_used(SystemTime::now())?;
         Ok(layer)
     }
 

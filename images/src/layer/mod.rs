@@ -8,6 +8,7 @@
 //! ```
 
 mod cache;
+mod collect;
 mod draft;
 mod notes;
 mod stack;

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::BuildSpec;
-use crate::{Secret, SecretBytes};
+use crate::{AllowList, Secret, SecretBytes};
+
+/// The bucket that Hearth's own commands use. A zip in it that is named by its SHA-256 is collected
+/// once no version is built from it.
+pub const OWN_BUCKET: &str = "hearth-artifacts";
 
 /// A `codeArtifact.uri` that begins with this names a ready-made image in a registry.
 pub const REGISTRY_SCHEME: &str = "docker://";
@@ -22,7 +26,7 @@ pub struct BuildImage {
     pub options: BuildOptions,
 }
 
-/// These go to one build, and are neither stored nor echoed.
+/// These go to one build, and are not echoed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BuildOptions {
@@ -34,6 +38,10 @@ pub struct BuildOptions {
     pub secrets: BTreeMap<String, SecretBytes>,
     /// Does every step again, with empty cache mounts.
     pub no_cache: bool,
+    /// For the build alone.
+    pub allowed_egress: Option<AllowList>,
+    /// Each microVM starts the app for itself, so that no two share anything that it has drawn.
+    pub start_after_restore: bool,
 }
 
 /// What an account's builds show to one registry. It can be written, and never read back.

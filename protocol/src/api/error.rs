@@ -40,6 +40,10 @@ pub enum ErrorKind {
     Conflict,
     #[strum(serialize = "RequestTooLargeException")]
     TooLarge,
+    #[strum(serialize = "ServiceQuotaExceededException")]
+    QuotaExceeded,
+    #[strum(serialize = "ThrottlingException")]
+    Throttling,
     #[strum(serialize = "InsufficientCapacityException")]
     InsufficientCapacity,
     #[default]
@@ -61,7 +65,9 @@ impl ErrorKind {
             | Self::AccessDenied => 403,
             Self::NotFound | Self::NoSuchEntity | Self::UnknownOperation => 404,
             Self::Conflict | Self::ResourceConflict | Self::EntityAlreadyExists => 409,
+            Self::QuotaExceeded => 402,
             Self::TooLarge => 413,
+            Self::Throttling => 429,
             Self::InsufficientCapacity | Self::Internal => 500,
         }
     }

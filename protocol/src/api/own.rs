@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AtDeadline, Microvm, PortSpecification, RunMicrovm, Tags};
 use crate::inside::Operation;
-use crate::{Endpoint, MicrovmId, Secret, Timestamp};
+use crate::{AllowList, Endpoint, MicrovmId, Secret, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +20,14 @@ pub struct Launch {
     pub environment: Option<BTreeMap<String, Secret>>,
     pub at_deadline: Option<AtDeadline>,
     pub busy_cpu_percent: Option<u32>,
+    pub allowed_egress: Option<AllowList>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SetEgress {
+    /// Without it, all that its connector opens.
+    pub allowed_egress: Option<AllowList>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +40,7 @@ pub struct Details {
     pub deadline: Timestamp,
     pub at_deadline: AtDeadline,
     pub busy_cpu_percent: Option<u32>,
+    pub allowed_egress: Option<AllowList>,
     pub forked_from: Option<MicrovmId>,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,

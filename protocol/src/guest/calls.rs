@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::work::*;
 use super::{Furnish, Shield, User};
+use crate::Secret;
 use crate::inside::{Command, Commands, FileInfo, Move, Usage};
 
 pub trait Call: Serialize + DeserializeOwned {
@@ -29,7 +30,7 @@ calls! {
     "/furnish": Furnish -> (),
     "/start": Start -> (),
     "/settle": Settle -> (),
-    "/wait": Wait -> ExitCode,
+    "/wait": Wait -> Ending,
     "/tail": Tail -> String,
     "/output": ReadOutput -> Output,
     "/resize": Resize -> (),
@@ -37,6 +38,9 @@ calls! {
     "/thaw": Thaw -> HasApp,
     "/do-without": DoWithout -> (),
     "/halt": Halt -> (),
+    "/password": Password -> Secret,
+    "/pulse": Pulse -> SystemTime,
+    "/clock": AdjustClock -> (),
     "/measure": Measure -> Usage,
     "/commands/start": StartCommand -> Command,
     "/commands/list": ListCommands -> Commands,
@@ -58,6 +62,23 @@ calls! {
 pub struct Start {
     pub process: Process,
     pub role: Role,
+    /// With their threads, and those of all commands.
+    pub most_processes: u32,
+    /// What guest-init knows and the app does not, for a host that must tell the two apart.
+    pub password: Secret,
+}
+
+/// The one that came with the [`Start`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Password;
+
+/// Shows that the guest is alive, and gives its time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pulse;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AdjustClock {
+    pub micros: i64,
 }
 
 /// In place of a [`Start`] that has failed. Commands and files then work as if the app ran.
@@ -97,6 +118,18 @@ pub struct Settle;
 /// Returns when the main process has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wait;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    pub code: ExitCode,
+    /// Whether the guest's own kernel killed it for want of memory.
+    pub ran_out_of_memory: bool,
+}
+
+impl Ending {
+    /// The code of a process that SIGKILL has ended. A shell passes it on as its own.
+    pub const KILLED: ExitCode = 137;
+}
 
 /// As a shell gives it: 128 plus the number for death by a signal.
 pub type ExitCode = i32;

@@ -19,8 +19,13 @@ pub(super) async fn image(
     let (template, snapshot) = (&capture.template, capture.snapshot());
     let mut layers = template.machine.layers.to_vec();
     ensure!(layers.len() < MAX_LAYERS, "an image may have {MAX_LAYERS} layers at most");
+    template.verify().await?;
     let mut guest = services.pool.prepare(&template.machine, &snapshot, &Egress::NONE).await?;
     guest.load(&snapshot).await?;
     layers.push(changes(&guest.inspect().await?, "", store).await?);
-    Ok(Image { layers, config: template.config.clone(), app: template.start.process.clone() })
+    Ok(Image {
+        layers,
+        config: template.recipe.config.clone(),
+        app: template.recipe.start.process.clone(),
+    })
 }

@@ -4,28 +4,32 @@ mod commit;
 mod readiness;
 mod runner;
 mod shield;
+mod snapshot;
+mod turns;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use hearth_images::{Allowance, Artifact, BuildError, Downloads, Image, Layer, Site};
-use hearth_protocol::api::{Hook, SnapshotSizes};
-use hearth_protocol::guest::{METADATA_ADDRESS, Role, Start};
+use hearth_protocol::api::SnapshotSizes;
+use hearth_protocol::guest::{METADATA_ADDRESS, Process, Role, Start};
 use hearth_protocol::host::{BUILD_INTERRUPTED, BuildOrder, BuildProgress, Event, INTERNAL_ERROR};
-use hearth_protocol::{BuildId, Timestamp};
+use hearth_protocol::{BuildId, Secret, Timestamp};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::readiness::wait_for_app;
 use self::runner::GuestRunner;
+pub(crate) use self::snapshot::renew;
+pub(crate) use self::turns::Turns;
 use crate::agent::Services;
 use crate::blocking::blocking;
 use crate::capacity::Size;
-use crate::engine::{Content, Machine, Snapshot};
+use crate::engine::Machine;
 use crate::lifecycle::Capture;
 use crate::log::Log;
-use crate::template::Template;
+use crate::template::Recipe;
 
 /// The name of a guest until it is launched as a microVM.
 const HOSTNAME: &str = "hearth-build";
@@ -64,11 +68,12 @@ pub(crate) fn cancel(services: &Services, build: BuildId) {
 }
 
 async fn run(services: Arc<Services>, order: BuildOrder, source: Source, stop: CancellationToken) {
-    let (build, log) = (order.build, Log::new(&services.journal, order.log.clone()));
+    let (build, log) = (order.build, Log::new(&services, order.log.clone()));
     let report =
         |progress| services.journal.record(Event::Build { build, progress, at: Timestamp::now() });
     let in_turn = async {
-        let _turn = services.build_turns.acquire().await;
+        let _layers = services.collector.store_of(order.account).read_owned().await;
+        let _turn = services.build_turns.take(order.account).await;
         report(BuildProgress::Began);
         make_template(&services, order, source, &log, &stop).await
     };
@@ -92,8 +97,12 @@ async fn run(services: Arc<Services>, order: BuildOrder, source: Source, stop: C
 /// Removes a build's snapshot, and the guests that were made ahead from it.
 pub(crate) async fn discard(services: &Arc<Services>, build: BuildId) -> Result<()> {
     services.pool.forget(build);
-    let services = Arc::clone(services);
-    blocking(move || services.templates.discard(build)).await
+    let shared = Arc::clone(services);
+    blocking(move || shared.templates.discard(build)).await.map(|()| services.collector.call())
+}
+
+fn starting(process: Process, role: Role, size: Size) -> Start {
+    Start { process, role, most_processes: size.processes(), password: Secret::random() }
 }
 
 /// Runs the Dockerfile, fetches the ready-made image, or takes a microVM's files.
@@ -140,45 +149,21 @@ async fn make_template(
     stop: &CancellationToken,
 ) -> Result<SnapshotSizes, Failure> {
     let size = services.capacity.size(order.baseline_memory_mib);
+    let starts_late = match &source {
+        Source::Artifact(_) => order.options.start_after_restore,
+        Source::Microvm(capture) => capture.template.recipe.starts_late,
+    };
     let Image { layers, config, mut app } =
         make_image(services, &order, source, size, log, stop).await?;
     let BuildOrder { build, account, hooks, capabilities, egress, endpoint, environment, .. } =
         order;
     app.env.entry(RELAY_VARIABLE.into()).or_insert_with(|| format!("http://{METADATA_ADDRESS}"));
     app.env.extend(environment.into_iter().map(|(name, value)| (name, value.expose().to_owned())));
-    let machine = Machine { layers: layers.into(), size };
-
-    let start = Start { process: app, role: Role::App(capabilities) };
-
-    log.say("Starting the app");
-    let snapshot = services.pool.urgently(async {
-        let mut guest = services.pool.boot(&machine, &egress).await?;
-        let channel = guest.thaw(Some(HOSTNAME.into())).await?;
-        shield::raise(services.engine, &channel, &machine.layers, false)
-            .await
-            .map_err(anyhow::Error::from)?;
-        let started = channel.call(start.clone()).await;
-        started.map_err(|error| Failure::App(format!("The app failed to start: {error}")))?;
-        readiness::wait(&channel, hooks.settings(Hook::Ready), &endpoint, log).await?;
-        log.say("Taking the snapshot");
-        guest.freeze(true).await?;
-        let sync = |snapshot: &Snapshot| Ok(snapshot.sync()?);
-        Ok::<_, Failure>(guest.save(&services.templates.begin(build)?, Content::Whole, sync).await?)
-    });
+    let start = starting(app, Role::App(capabilities), size);
+    let recipe = Recipe { account, config, start, starts_late, hooks, egress };
     let template =
-        Arc::new(Template { build, snapshot: snapshot.await?, machine, config, start, hooks });
-
-    if let Some(validate) = hooks.settings(Hook::Validate) {
-        log.say("Validating the snapshot");
-        let mut guest =
-            services.pool.prepare(&template.machine, &template.snapshot, &egress).await?;
-        guest.load(&template.snapshot).await?;
-        readiness::wait(&guest.thaw(Some(HOSTNAME.into())).await?, Some(validate), &endpoint, log)
-            .await?;
-    }
-    let (shared, published) = (Arc::clone(services), Arc::clone(&template));
-    blocking(move || shared.templates.publish(account, published)).await?;
-    services.pool.expect(&template, &egress);
+        services.templates.begin(build, Machine { layers: layers.into(), size }, recipe)?;
+    let template = snapshot::take(services, template, &endpoint, log).await?;
 
     let (memory, disk) = services.pool.engine.sizes(&template.snapshot);
     Ok(SnapshotSizes {

@@ -42,8 +42,8 @@ pub(crate) async fn wait_for_app(
     };
     let sentence = tokio::select! {
         biased;
-        code = channel.call(Wait) => {
-            End::AppExited(code.context("watching the app")?).to_string()
+        ending = channel.call(Wait) => {
+            End::from(ending.context("watching the app")?).to_string()
         }
         ready = ready => match ready.context("waiting for the app")? {
             Ok(()) => return Ok(()),

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use hearth_images::{Allowance, Layer, LayerStore, Outcome, Runner, Step};
 use hearth_protocol::Egress;
-use hearth_protocol::guest::{CHANGES_PREFIX, Role, Start, Wait};
+use hearth_protocol::guest::{CHANGES_PREFIX, Role, Wait};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::io::SyncIoBridge;
 
-use super::{HOSTNAME, readiness, shield};
+use super::{HOSTNAME, readiness, shield, starting};
 use crate::EngineKind;
 use crate::agent::Services;
 use crate::blocking::blocking;
@@ -37,11 +37,11 @@ impl GuestRunner {
         let channel = guest.thaw(Some(HOSTNAME.into())).await?;
         shield::raise(self.services.engine, &channel, &machine.layers, true).await?;
         channel.call(furnish).await?;
-        channel.call(Start { process, role: Role::BuildStep }).await?;
+        channel.call(starting(process, Role::BuildStep, self.size)).await?;
         let follower = self.log.follow(&channel);
         let code = tokio::select! {
-            code = channel.call(Wait) => code?,
-            error = guest.cell().console().closed() => return Err(error),
+            ending = channel.call(Wait) => ending?.code,
+            error = guest.cell().ended() => return Err(error),
         };
         follower.finish().await;
 

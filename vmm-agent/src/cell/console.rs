@@ -1,8 +1,14 @@
 //! A VMM's own output. Its end explains a failure, and its closing tells that the VMM is gone.
+//!
+//! It is a FIFO that the VMM holds open both ways, so the VMM outlives its reader, and the next
+//! server can read on.
 
-use std::io::{self, PipeWriter};
+use std::fs::File;
+use std::io;
+use std::path::Path;
 use std::time::Duration;
 
+use rustix::fs::{CWD, Mode};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
@@ -22,9 +28,16 @@ struct Transcript {
 
 impl Console {
     /// The console closes when this end and all its copies have.
-    pub(super) fn connect(&self) -> io::Result<PipeWriter> {
-        let (reader, writer) = io::pipe()?;
-        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+    pub(super) fn create(&self, fifo: &Path) -> io::Result<File> {
+        rustix::fs::mkfifoat(CWD, fifo, Mode::from(0o600))?;
+        self.follow(fifo)
+    }
+
+    /// Likewise. A reader is told of the last writer's leaving only if it has seen a writer, so one
+    /// is opened even where the caller has no use for it.
+    pub(super) fn follow(&self, fifo: &Path) -> io::Result<File> {
+        let writer = File::options().read(true).write(true).open(fifo)?;
+        let mut reader = pipe::OpenOptions::new().open_receiver(fifo)?;
         let transcript = self.0.clone();
         tokio::spawn(async move {
             let mut chunk = vec![0; TAIL_BYTES];

@@ -8,13 +8,16 @@
 //!                                └────────────┘
 //! ```
 
+mod checksums;
 mod door;
 pub(crate) mod firecracker;
 mod gvisor;
 mod mounts;
+mod origin;
+mod snapshot;
+mod sparse;
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -24,6 +27,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 pub(crate) use self::door::{Door, Link};
+pub(crate) use self::snapshot::{Content, Snapshot};
 use crate::Runtime;
 use crate::capacity::Size;
 use crate::cell::Cell;
@@ -45,18 +49,21 @@ impl EngineKind {
         }
     }
 
-    /// `dir` is the engine's own, for what it can make again. Blocks.
+    /// In the agent's folder it takes `vmm`, and `engine` for what it makes anew each time. Blocks.
     pub(crate) fn start(
         self,
         runtime: &Runtime,
-        dir: &Path,
+        agent_dir: &Path,
         guest_init: &[u8],
     ) -> Result<Box<dyn Engine>> {
+        let (dir, vmm) = (&agent_dir.join("engine"), &agent_dir.join("vmm"));
         crate::durable::clear(dir)?;
         fs_err::create_dir(dir)?;
         Ok(match self {
-            Self::Firecracker => Box::new(firecracker::Firecracker::new(runtime, dir, guest_init)?),
-            Self::Gvisor => Box::new(gvisor::Gvisor::new(runtime, dir, guest_init)?),
+            Self::Firecracker => {
+                Box::new(firecracker::Firecracker::new(runtime, dir, vmm, guest_init)?)
+            }
+            Self::Gvisor => Box::new(gvisor::Gvisor::new(runtime, dir, vmm, guest_init)?),
         })
     }
 }
@@ -67,61 +74,6 @@ pub(crate) struct Machine {
     /// Bottom first.
     pub(crate) layers: Arc<[Layer]>,
     pub(crate) size: Size,
-}
-
-/// Folders that together hold a guest's memory and disk.
-#[derive(Clone, Debug)]
-pub(crate) struct Snapshot {
-    /// An image's snapshot. It never changes, and all its clones share it.
-    pub(crate) base: PathBuf,
-    /// One microVM's later saves, oldest first. A guest loaded from these may take their disk
-    /// over, so they are good for one run only.
-    pub(crate) generations: Vec<PathBuf>,
-    pub(crate) content: Content,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Content {
-    Whole,
-    /// That of a guest which was halted. Loading it gives a guest with no app.
-    Disk,
-}
-
-impl Snapshot {
-    pub(crate) fn of_image(base: &Path) -> Self {
-        Self { base: base.to_owned(), generations: Vec::new(), content: Content::Whole }
-    }
-
-    /// The same state, as it is once it has been copied to `dir`.
-    pub(crate) fn at(&self, dir: &Path) -> Self {
-        Self { generations: vec![dir.to_owned()], ..self.clone() }
-    }
-
-    /// Makes it outlast a power cut. Blocks.
-    pub(crate) fn sync(&self) -> std::io::Result<()> {
-        let base = self.generations.is_empty().then_some(&self.base);
-        base.into_iter().chain(&self.generations).try_for_each(|dir| crate::durable::sync_dir(dir))
-    }
-
-    /// The space that one file of the base takes.
-    fn bytes(&self, file: &str) -> u64 {
-        space(&self.base.join(file))
-    }
-
-    /// The space that its newest generation takes.
-    pub(crate) fn own_bytes(&self) -> u64 {
-        let files = std::fs::read_dir(self.newest()).into_iter().flatten().flatten();
-        files.map(|file| space(&file.path())).sum()
-    }
-
-    fn newest(&self) -> &Path {
-        self.generations.last().unwrap_or(&self.base)
-    }
-}
-
-fn space(file: &Path) -> u64 {
-    file.metadata().map_or(0, |metadata| metadata.blocks() * 512)
 }
 
 #[async_trait]
@@ -147,6 +99,10 @@ pub(crate) trait Engine: Send + Sync {
         machine: &Machine,
         snapshot: &Snapshot,
     ) -> Result<Box<dyn Vmm>>;
+
+    /// The VMM that an earlier server left in `cell`, at whatever step, and the snapshot that its
+    /// next save builds on. Its guest began from `image`.
+    async fn adopt(&self, cell: &Cell, image: &Snapshot) -> Result<(Box<dyn Vmm>, Snapshot)>;
 }
 
 #[async_trait]
@@ -174,5 +130,5 @@ pub(crate) trait Vmm: Send + Sync {
     fn has_spoiled_snapshot(&self) -> bool;
 
     /// Says that the last save is committed, so that the next may build on it.
-    fn saved(&mut self, snapshot: &Snapshot);
+    fn saved(&mut self, cell: &Cell, snapshot: &Snapshot);
 }

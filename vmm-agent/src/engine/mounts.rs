@@ -2,11 +2,13 @@
 
 use std::ffi::CString;
 use std::fs::File;
+use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rustix::mount::{self, MountFlags, MountPropagationFlags};
+use rustix::fs::CWD;
+use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::thread::UnshareFlags;
 
 use crate::blocking::on_own_thread;
@@ -34,6 +36,24 @@ impl PrivateMounts {
 
     pub(super) fn bind(&self, source: &Path, target: &Path) -> Result<()> {
         mount::mount_bind(source, target).with_context(|| format!("binding {source:?}"))
+    }
+
+    /// A bind in which a process in the user namespace `users` sees the owners that are on disk.
+    pub(super) fn bind_for(&self, users: &File, source: &Path, target: &Path) -> io::Result<()> {
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+        let tree = mount::open_tree(CWD, source, flags)?;
+        let change = libc::mount_attr {
+            attr_set: libc::MOUNT_ATTR_IDMAP,
+            attr_clr: 0,
+            propagation: 0,
+            userns_fd: users.as_raw_fd() as u64,
+        };
+        let (call, at, size) = (libc::SYS_mount_setattr, libc::AT_EMPTY_PATH, size_of_val(&change));
+        // SAFETY: the path and the structure outlive the call, which only reads them.
+        if unsafe { libc::syscall(call, tree.as_raw_fd(), c"".as_ptr(), at, &change, size) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(mount::move_mount(tree, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
     }
 
     /// Merges two or more folders, bottom first, read-only.

@@ -12,6 +12,7 @@ use http::Request;
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::frames::Metered;
 use super::tunnel::AppClient;
 use crate::engine::Link;
 
@@ -33,7 +34,7 @@ impl Connection {
             .max_frame_size(MAX_FRAME)
             .max_header_list_size(MAX_HEADER_BYTES)
             .enable_push(false)
-            .handshake(link)
+            .handshake(Metered::new(link))
             .await?;
         let streams = Streams(requests);
         let channel = Channel {

@@ -1,6 +1,7 @@
 //! A guest, whatever its engine: a VMM in a cell, and the channel to guest-init inside.
 
 mod channel;
+pub(crate) mod frames;
 mod hooks;
 mod tunnel;
 
@@ -8,7 +9,8 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
-use hearth_protocol::guest::{Freeze, Identity, PARK, Thaw};
+use hearth_protocol::Secret;
+use hearth_protocol::guest::{Freeze, Identity, PARK, Password, Thaw};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use uuid::Uuid;
@@ -18,7 +20,7 @@ pub(crate) use self::channel::{CallError, Channel, reply};
 pub(crate) use self::hooks::HookError;
 use crate::blocking::blocking;
 use crate::cell::Cell;
-use crate::engine::{Content, Door, Link, Snapshot, Vmm};
+use crate::engine::{Content, Door, Engine, Link, Snapshot, Vmm};
 
 /// After a thaw, calls that can wait do so this long, and leave the guest to its first request.
 pub(crate) const HEAD_START: Duration = Duration::from_millis(400);
@@ -52,6 +54,15 @@ impl Guest {
         Ok(Self { vmm, contact, was_reset: false, cell })
     }
 
+    pub(crate) async fn adopt(
+        engine: &dyn Engine,
+        cell: Cell,
+        image: &Snapshot,
+    ) -> Result<(Self, Snapshot)> {
+        let (vmm, snapshot) = watched(&cell, SNAPSHOT_PATIENCE, engine.adopt(&cell, image)).await?;
+        Ok((Self::new(vmm, cell).await?, snapshot))
+    }
+
     pub(crate) fn cell(&self) -> &Cell {
         &self.cell
     }
@@ -66,15 +77,25 @@ impl Guest {
     /// Runs the guest, sets its clock and entropy, and lets its processes go. With a `hostname`
     /// it also becomes a machine of its own, apart from the other clones of its snapshot.
     pub(crate) async fn thaw(&mut self, hostname: Option<String>) -> Result<Channel> {
-        self.connect(hostname, false).await
+        self.connect(hostname, false, None).await
     }
 
     /// Runs guest-init alone, which can then be asked for the guest's files.
     pub(crate) async fn inspect(&mut self) -> Result<Channel> {
-        self.connect(None, true).await
+        self.connect(None, true, None).await
     }
 
-    async fn connect(&mut self, hostname: Option<String>, keep_frozen: bool) -> Result<Channel> {
+    /// Thaws an adopted guest. Its app may be running, and could dial in guest-init's place.
+    pub(crate) async fn rejoin(&mut self, password: &Secret) -> Result<Channel> {
+        self.connect(None, false, Some(password)).await
+    }
+
+    async fn connect(
+        &mut self,
+        hostname: Option<String>,
+        keep_frozen: bool,
+        password: Option<&Secret>,
+    ) -> Result<Channel> {
         let identity = hostname.map(|hostname| Identity {
             // So that it is the same after a stop.
             machine_id: blake3::hash(hostname.as_bytes()).to_hex()[..32].into(),
@@ -98,6 +119,11 @@ impl Guest {
             loop {
                 let Ok(connection) = Connection::over(door.accept().await?).await else { continue };
                 tracing::debug!("the guest has dialled");
+                if let Some(password) = password
+                    && !connection.channel().call(Password).await.is_ok_and(|it| it.is(password))
+                {
+                    continue;
+                }
                 match connection.channel().call(thaw()).await {
                     Err(CallError::Cut(_)) => {}
                     thawed => return Ok(thawed.map(|has_app| (connection, has_app))?),
@@ -152,7 +178,7 @@ impl Guest {
         self.was_reset = content == Content::Whole;
         let snapshot = blocking(move || commit(&snapshot).map(|()| snapshot));
         let snapshot = snapshot.await.context("committing the snapshot")?;
-        self.vmm.saved(&snapshot);
+        self.vmm.saved(&self.cell, &snapshot);
         Ok(snapshot)
     }
 
@@ -163,6 +189,10 @@ impl Guest {
     /// Returns once nothing of it is left on the host. Dropping it does the same in the background.
     pub(crate) async fn destroy(self) {
         self.cell.destroy().await;
+    }
+
+    pub(crate) fn abandon(self) {
+        self.cell.abandon();
     }
 }
 
@@ -177,6 +207,6 @@ async fn watched<T>(
         done = timeout(patience, work) => done.with_context(|| {
             format!("no answer in {patience:?}. {}", cell.console().last_words())
         })?,
-        error = cell.console().closed() => Err(error),
+        error = cell.ended() => Err(error),
     }
 }

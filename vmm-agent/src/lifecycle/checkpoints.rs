@@ -12,7 +12,7 @@ use super::copies::copy;
 use super::driver::{Driver, Phase};
 use super::end::End;
 use super::jobs::{Done, unable};
-use super::saved::{Cause, SavedCheckpoint, Suspension};
+use super::saved::{Cause, SavedCheckpoint, SavedState, Suspension};
 use crate::engine::Snapshot;
 
 const MOST_CHECKPOINTS: usize = 100;
@@ -99,7 +99,7 @@ impl Driver {
         checkpoint: Snapshot,
         since: Suspension,
     ) -> anyhow::Result<()> {
-        let (snapshot, spec) = (self.own_copy(checkpoint).await?, self.spec());
+        let (snapshot, spec) = (self.own_copy(checkpoint).await?, self.instance.spec());
         let commit =
             self.on_disk(move |saved| saved.commit(spec, since, &snapshot).map(|()| snapshot));
         (self.snapshot, self.guest) = (commit.await?, None);
@@ -115,7 +115,15 @@ impl Driver {
     ) -> Result<(Phase, Done), End> {
         let load = async {
             let snapshot = self.own_copy(checkpoint.clone()).await?;
-            self.load(&snapshot).await.map(|guest| (snapshot, Some(guest)))
+            let guest = self.load(&snapshot).await?;
+            // A server that starts between this and the wake finishes the rollback.
+            let (spec, at) = (self.instance.spec(), Timestamp::now());
+            let commit = move |saved: SavedState| {
+                let committed =
+                    saved.commit(spec, Suspension { cause: Cause::Shutdown, at }, &snapshot);
+                committed.or_else(|error| saved.pass().and(Err(error))).map(|()| snapshot)
+            };
+            self.on_disk(commit).await.map(|snapshot| (snapshot, Some(guest)))
         };
         let loaded = match load.await {
             Ok(loaded) => loaded,

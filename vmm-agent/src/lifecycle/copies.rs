@@ -6,10 +6,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fs_err as fs;
 use hearth_protocol::api::Hook;
-use hearth_protocol::host::Refusal;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -22,7 +21,6 @@ use crate::blocking::blocking;
 use crate::engine::{Content, Snapshot};
 use crate::template::Template;
 
-const DISK_RESERVE_MIB: u64 = 512;
 const NOT_COPIED: &str = "The microVM's state could not be copied";
 
 /// A state that no guest has run on, in a folder of its own. Dropping it removes that.
@@ -46,20 +44,11 @@ impl Capture {
 
 /// Of a save that no guest has run on since. Blocks.
 pub(super) fn copy(services: &Services, snapshot: &Snapshot, dir: &Path) -> Result<Snapshot> {
-    admit_copy(snapshot, dir)?;
+    services.capacity.admit_to_disk(snapshot.own_bytes())?;
+    snapshot.verify_own()?;
     services.pool.engine.copy_disk(snapshot, dir)?;
     services.pool.engine.copy_rest(snapshot, dir)?;
     Ok(snapshot.at(dir))
-}
-
-/// Copies must not take the room that suspends need.
-fn admit_copy(snapshot: &Snapshot, dir: &Path) -> Result<()> {
-    let disk = rustix::fs::statvfs(dir)?;
-    let (free, needed) =
-        ((disk.f_bavail * disk.f_frsize) >> 20, (snapshot.own_bytes() >> 20) + DISK_RESERVE_MIB);
-    let short = || format!("The host's disk has {free} MiB free, and a copy needs {needed} MiB.");
-    ensure!(free >= needed, Refusal::NoCapacity(short()));
-    Ok(())
 }
 
 impl Driver {
@@ -75,8 +64,7 @@ impl Driver {
         };
         self.instance.gate.close();
         self.instance.gate.drain().await;
-        self.call_hook_around(Cause::Own, &channel, Hook::Suspend).await?;
-        self.freeze(false).await?;
+        self.put_to_sleep(&channel, Cause::Own).await?;
         let begun = async {
             self.write(Content::Whole, |_| Ok(())).await?;
             self.begin_capture(self.snapshot.clone()).await
@@ -103,8 +91,8 @@ impl Driver {
     async fn begin_capture(&self, snapshot: Snapshot) -> Result<Capture> {
         let (services, template) = (Arc::clone(&self.services), Arc::clone(&self.template));
         blocking(move || {
+            services.capacity.admit_to_disk(snapshot.own_bytes())?;
             let dir = services.saved.new_capture()?;
-            admit_copy(&snapshot, dir.path())?;
             services.pool.engine.copy_disk(&snapshot, dir.path())?;
             Ok(Capture { template, dir, content: snapshot.content })
         })
@@ -126,10 +114,10 @@ impl Driver {
         let channel = self.thaw(Some(self.id().to_string())).await?;
         drop(turn);
         if self.snapshot.content == Content::Disk {
-            return Ok(self.start_anew(channel).await?);
+            return self.start_anew(channel).await;
         }
         self.call_hook(&channel, Hook::Resume, Some(json!({ "microvmId": self.id() }))).await?;
-        Ok(self.open(channel, None))
+        self.begin(channel, None).await
     }
 }
 
@@ -140,6 +128,7 @@ async fn finish_capture(
 ) -> Done<Capture> {
     let finished = blocking(move || {
         let capture = begun?;
+        snapshot.verify_own()?;
         services.pool.engine.copy_rest(&snapshot, capture.dir.path()).map(|()| capture)
     });
     finished.await.map_err(|error| unable(NOT_COPIED, error))

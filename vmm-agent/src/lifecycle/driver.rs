@@ -10,11 +10,13 @@ use tracing::Instrument;
 
 use super::end::End;
 use super::gate::Gate;
+use super::handover::Note;
 use super::jobs::Task;
 use super::queue::{Heading, Queue, Request};
-use super::saved::{Cause, Manifest, SavedCheckpoint, SavedState, Suspension};
+use super::saved::{Cause, Debt, Left, Manifest, SavedCheckpoint, SavedState, Suspension};
 use super::{Capture, Instance};
 use crate::agent::Services;
+use crate::cell::Address;
 use crate::engine::{Content, Snapshot};
 use crate::guest::{Channel, Guest};
 use crate::log::{Follower, Log};
@@ -37,8 +39,7 @@ pub(super) struct Driver {
     pub(super) log: Log,
     /// While the app runs.
     pub(super) follower: Option<Follower>,
-    /// When a save or a wake last failed.
-    pub(super) failed_at: Option<Timestamp>,
+    pub(super) noted: Option<Note>,
 }
 
 /// The two states in which a microVM rests. A stopped one is suspended, with only a disk saved.
@@ -51,6 +52,7 @@ enum Origin {
     Launch,
     Fork(Arc<Capture>),
     Saved(Suspension),
+    Running(Address),
 }
 
 pub(crate) fn launch(services: &Arc<Services>, template: Arc<Template>, spec: LaunchSpec) {
@@ -64,18 +66,33 @@ pub(super) fn launch_child(services: &Arc<Services>, capture: Arc<Capture>, spec
     driver.spawn(Origin::Fork(capture), tasks);
 }
 
-/// Takes on a microVM that an earlier server left suspended.
-pub(crate) fn adopt(services: &Arc<Services>, template: Arc<Template>, manifest: &Manifest) {
-    let (mut driver, tasks) =
-        Driver::new(services, template, manifest.spec.clone(), Heading::Suspended);
-    driver.snapshot = driver.saved.snapshot(manifest, &driver.snapshot.base);
-    driver.checkpoints.clone_from(&manifest.checkpoints);
+/// Takes on a microVM that an earlier server left, running or suspended.
+pub(crate) fn adopt(services: &Arc<Services>, template: Arc<Template>, manifest: Manifest) {
+    let heading = if manifest.cell().is_some() { Heading::Running } else { Heading::Suspended };
+    let (mut driver, tasks) = Driver::new(services, template, manifest.spec, heading);
+    driver.checkpoints = manifest.checkpoints;
     driver.report_amended();
-    driver.report_at_rest(None);
-    if manifest.suspension.cause == Cause::Shutdown {
-        let _ = driver.instance.ask(Request::Resume);
+    let origin = match manifest.left {
+        Left::Running(cell) => {
+            driver.report(MicrovmState::Pending, None);
+            Origin::Running(cell)
+        }
+        Left::Suspended { suspension, generations, content } => {
+            driver.snapshot = driver.saved.snapshot(&driver.snapshot.base, &generations, content);
+            driver.saved.settle(Debt::Stop);
+            driver.report_at_rest(None);
+            match suspension.cause {
+                Cause::Shutdown => drop(driver.instance.ask(Request::Resume)),
+                Cause::Pressure => driver.displace(driver.snapshot.own_bytes() >> 20),
+                _ => {}
+            }
+            Origin::Saved(suspension)
+        }
+    };
+    if driver.saved.owes(Debt::End) {
+        let _ = driver.instance.ask(Request::Terminate(End::Ordered));
     }
-    driver.spawn(Origin::Saved(manifest.suspension), tasks);
+    driver.spawn(origin, tasks);
 }
 
 impl Driver {
@@ -88,8 +105,13 @@ impl Driver {
         let (id, (tasks, queued)) = (spec.placement.microvm, mpsc::channel(QUEUED_TASKS));
         let instance = Arc::new(Instance {
             lifetime: spec.lifetime.into(),
+            egress: spec.egress.clone().into(),
             spec,
-            hook_port: template.hooks.port,
+            saved: services.saved.of(id),
+            most_connections: services.guests.connections.get() as usize,
+            displaced_mib: Default::default(),
+            retry_at: Default::default(),
+            hook_port: template.recipe.hooks.port,
             size: template.machine.size,
             queue: Queue::new(heading).into(),
             asked: Default::default(),
@@ -104,7 +126,7 @@ impl Driver {
         services.instances.write().insert(id, Arc::clone(&instance));
         let driver = Self {
             services: Arc::clone(services),
-            log: Log::new(&services.journal, instance.spec.log.clone()),
+            log: Log::new(services, instance.spec.log.clone()),
             follower: None,
             instance,
             saved: services.saved.of(id),
@@ -112,7 +134,7 @@ impl Driver {
             checkpoints: Vec::new(),
             template,
             guest: None,
-            failed_at: None,
+            noted: None,
         };
         (driver, queued)
     }
@@ -128,13 +150,20 @@ impl Driver {
         tasks.spawn(life.instrument(span));
     }
 
-    /// Returns `Ok` if the server stops, with the microVM safe on disk.
+    /// Returns `Ok` if the server stops, with the microVM safe on disk or left running.
     async fn live(&mut self, origin: Origin, mut tasks: mpsc::Receiver<Task>) -> Result<(), End> {
         let services = Arc::clone(&self.services);
         let mut phase = match origin {
             Origin::Launch => services.pool.urgently(self.launch()).await?,
             Origin::Fork(capture) => services.pool.urgently(self.launch_child(capture)).await?,
-            Origin::Saved(suspension) => Phase::Suspended(suspension),
+            Origin::Saved(suspension) => {
+                self.prune().await;
+                Phase::Suspended(suspension)
+            }
+            Origin::Running(cell) => match self.take_over(cell).await {
+                Err(_) if self.saved.owes(Debt::End) => return Err(End::Ordered),
+                phase => phase?,
+            },
         };
         loop {
             self.end_if_expired(&phase);
@@ -144,8 +173,16 @@ impl Driver {
                     return Err(self.say_goodbye(phase, end).await);
                 }
                 (_, Phase::Suspended(_)) if services.stopping.is_cancelled() => return Ok(()),
+                (Some(Request::Suspend(Cause::Shutdown)), Phase::Running(_))
+                    if services.is_leaving() =>
+                {
+                    break;
+                }
                 (Some(Request::Suspend(cause)), Phase::Running(channel)) => {
-                    self.suspend(channel, cause).await?
+                    match self.suspend(channel, cause).await? {
+                        Phase::Running(_) if cause == Cause::Shutdown => break,
+                        phase => phase,
+                    }
                 }
                 (Some(Request::Resume), Phase::Suspended(since)) => {
                     self.set_lifetime(self.instance.lifetime().woken(Timestamp::now()));
@@ -157,15 +194,16 @@ impl Driver {
                 },
             };
         }
+        self.leave_running().await;
+        Ok(())
     }
 
     pub(super) fn id(&self) -> MicrovmId {
         self.instance.spec.placement.microvm
     }
 
-    /// As it stands.
-    pub(super) fn spec(&self) -> LaunchSpec {
-        LaunchSpec { lifetime: self.instance.lifetime(), ..self.instance.spec.clone() }
+    pub(super) fn displace(&self, mib: u64) {
+        *self.instance.displaced_mib.lock() = Some(mib);
     }
 
     pub(super) fn set_lifetime(&self, lifetime: Lifetime) {
@@ -178,6 +216,7 @@ impl Driver {
         self.services.journal.record(Event::Amended {
             placement: self.instance.spec.placement,
             lifetime: self.instance.lifetime(),
+            allowed_egress: self.instance.egress.lock().only.clone(),
             checkpoints: self.checkpoints.iter().map(|it| it.checkpoint.clone()).collect(),
         });
     }

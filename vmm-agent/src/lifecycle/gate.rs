@@ -77,6 +77,22 @@ impl Gate {
         }
     }
 
+    pub(super) fn idle_for(&self) -> Duration {
+        self.traffic.idle_for()
+    }
+
+    /// Whether that many requests are under way or held.
+    pub(super) fn has(&self, count: usize) -> bool {
+        let room = count.saturating_sub(self.traffic.exchanges());
+        match &mut *self.position.lock() {
+            Position::Closed(held) if held.len() >= room => {
+                held.retain(|request| !request.is_closed());
+                held.len() >= room
+            }
+            _ => room == 0,
+        }
+    }
+
     pub(super) fn touch(&self) {
         self.traffic.touch();
     }
@@ -111,7 +127,7 @@ impl Gate {
     /// Closes, unless there has been activity within `period`.
     pub(super) fn close_if_idle(&self, period: Duration) -> bool {
         let mut position = self.position.lock();
-        let is_idle = self.traffic.time_until_idle(period).is_zero();
+        let is_idle = self.idle_for() >= period;
         if is_idle {
             *position = Position::Closed(Vec::new());
         }
@@ -124,8 +140,7 @@ impl Gate {
 
     /// Returns when there has been no activity for `period`.
     pub(super) async fn idle(&self, period: Duration) {
-        while let Some(left) = Some(self.traffic.time_until_idle(period)).filter(|it| !it.is_zero())
-        {
+        while let Some(left) = period.checked_sub(self.idle_for()) {
             sleep(left).await;
         }
     }

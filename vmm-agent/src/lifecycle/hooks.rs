@@ -15,7 +15,7 @@ const OWN_HOOK_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Driver {
     fn hook(&self, hook: Hook, channel: &Channel) -> Option<HookSettings> {
-        self.template.hooks.settings(hook).filter(|_| channel.has_app)
+        self.template.recipe.hooks.settings(hook).filter(|_| channel.has_app)
     }
 
     pub(super) async fn call_hook(

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use hearth_protocol::Timestamp;
 use hearth_protocol::api::{Amendment, TakeCheckpoint};
 use hearth_protocol::host::{Change, Child, Job, LaunchSpec, Refusal};
+use hearth_protocol::{AllowList, Timestamp};
 use tokio::sync::oneshot;
 
 use super::driver::{Driver, Phase, launch_child};
@@ -18,6 +18,7 @@ pub(super) type Reply<T = ()> = oneshot::Sender<Done<T>>;
 
 pub(super) enum Task {
     Amend(Amendment, Reply),
+    Restrict(Option<AllowList>, Reply),
     Stop(Reply),
     /// A stop in place of that end.
     Outlive(End),
@@ -47,11 +48,12 @@ impl Instance {
                     launch_child(
                         services,
                         capture,
-                        LaunchSpec { placement, lifetime, log, ..self.spec.clone() },
+                        LaunchSpec { placement, lifetime, log, ..self.spec() },
                     );
                 }
                 Ok(())
             }
+            Job::Restrict(list) => self.have_done(|it| Task::Restrict(list, it)).await,
             Job::Stop => self.have_done(Task::Stop).await,
             Job::Checkpoint(wanted) => self.have_done(|it| Task::Checkpoint(wanted, it)).await,
             Job::DeleteCheckpoint(name) => {
@@ -92,6 +94,10 @@ impl Driver {
                 let done = self.amend(amendment, &mut phase).await;
                 ((phase, done), reply)
             }
+            Task::Restrict(list, reply) => {
+                let done = self.restrict(list, &phase).await;
+                ((phase, done), reply)
+            }
             Task::DeleteCheckpoint(name, reply) => {
                 ((phase, self.delete_checkpoint(&name).await), reply)
             }
@@ -105,19 +111,42 @@ impl Driver {
         Ok(phase)
     }
 
-    async fn amend(&self, amendment: Amendment, phase: &mut Phase) -> Done {
+    /// It counts as activity, so the suspended duration begins again.
+    async fn amend(&mut self, amendment: Amendment, phase: &mut Phase) -> Done {
         let lifetime = self.instance.lifetime().amended(amendment, Timestamp::now());
-        if let Phase::Suspended(since) = phase {
-            // It is activity, so the suspended duration begins again.
-            let suspension = Suspension { at: Timestamp::now(), ..*since };
-            let (spec, snapshot) = (LaunchSpec { lifetime, ..self.spec() }, self.snapshot.clone());
-            let stored = self.on_disk(move |saved| saved.commit(spec, suspension, &snapshot)).await;
-            stored.map_err(|error| unable("The change was not stored", error))?;
-            *since = suspension;
+        let mut rested = if let Phase::Suspended(since) = phase { Some(*since) } else { None };
+        rested.iter_mut().for_each(|it| it.at = Timestamp::now());
+        self.store(LaunchSpec { lifetime, ..self.instance.spec() }, rested).await?;
+        if let Some(suspension) = rested {
+            *phase = Phase::Suspended(suspension);
         }
         self.set_lifetime(lifetime);
         self.instance.gate.touch();
         Ok(())
+    }
+
+    /// The slot has it before the note does, so that no crash leaves more open than is noted.
+    async fn restrict(&mut self, list: Option<AllowList>, phase: &Phase) -> Done {
+        let mut spec = self.instance.spec();
+        let rested = if let Phase::Suspended(since) = phase { Some(*since) } else { None };
+        spec.egress.only = list;
+        if let Some(guest) = &self.guest {
+            let set = guest.cell().slot().set_list(&spec.egress).await;
+            set.map_err(|error| unable("Its egress was not changed", error))?;
+        }
+        self.instance.egress.lock().clone_from(&spec.egress);
+        self.report_amended();
+        self.store(spec, rested).await
+    }
+
+    /// For the next server.
+    async fn store(&mut self, spec: LaunchSpec, rested: Option<Suspension>) -> Done {
+        let snapshot = self.snapshot.clone();
+        let stored = match rested {
+            Some(since) => self.on_disk(move |saved| saved.commit(spec, since, &snapshot)).await,
+            None => self.note_running(spec).await,
+        };
+        stored.map_err(|error| unable("The change was not stored", error))
     }
 }
 

@@ -14,17 +14,21 @@
 //!
 //! One task, the `driver`, owns the guest and makes every change. Everyone else holds an
 //! [`Instance`], and can only ask: the `queue` decides what is accepted, and the `gate` holds
-//! traffic until the guest can take it. What must outlast the process is in `saved`. Between
-//! changes of state the driver does `jobs`, such as the `copies` for a fork or a checkpoint.
+//! traffic until the guest can take it. What must outlast the process is in `saved`, for a `handover`.
+//! Between changes of state the driver does `jobs`, such as the `copies` for a fork or a checkpoint.
 
 mod checkpoints;
 mod copies;
 mod driver;
 mod end;
 mod gate;
+mod handover;
 mod hooks;
 mod jobs;
+mod launch;
 mod metadata;
+mod pressure;
+mod pulse;
 mod queue;
 mod rest;
 mod saved;
@@ -37,9 +41,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hearth_protocol::MicrovmId;
 use hearth_protocol::api::{Lifetime, MicrovmState};
 use hearth_protocol::host::{Change, LaunchSpec, Refusal};
+use hearth_protocol::{Egress, MicrovmId, Timestamp};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, broadcast, mpsc};
 
@@ -48,9 +52,10 @@ pub(crate) use self::driver::{adopt, launch};
 pub(crate) use self::end::End;
 pub(crate) use self::gate::Pass;
 use self::gate::{Entry, Gate};
+pub(crate) use self::pressure::relieve_pressure;
 use self::queue::{Heading, Queue, Request};
-use self::saved::Cause;
-pub(crate) use self::saved::SavedStates;
+use self::saved::{Cause, Debt, SavedState};
+pub(crate) use self::saved::{Manifest, SavedStates};
 pub(crate) use self::traffic::Exchange;
 pub(crate) use self::visit::Visit;
 use crate::capacity::Size;
@@ -63,8 +68,15 @@ pub(crate) type Instances = RwLock<HashMap<MicrovmId, Arc<Instance>>>;
 
 pub(crate) struct Instance {
     pub(crate) spec: LaunchSpec,
-    /// As it stands, while that of `spec` is as it was. Only the driver changes it.
+    /// These two as they stand, while those of `spec` are as they were. Only the driver changes them.
     lifetime: Mutex<Lifetime>,
+    egress: Mutex<Egress>,
+    saved: SavedState,
+    most_connections: usize,
+    /// What it held when it was suspended for want of memory, until it is woken for that.
+    displaced_mib: Mutex<Option<u64>>,
+    /// After a save or a wake has failed, when the next may be tried unasked.
+    retry_at: Mutex<Option<Timestamp>>,
     /// The port of the app's hooks, if it has any.
     pub(crate) hook_port: Option<u16>,
     pub(crate) size: Size,
@@ -83,6 +95,14 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub(crate) fn change(&self, change: Change) -> Result<(), Refusal> {
+        self.displaced_mib.lock().take();
+        if change == Change::Terminate {
+            // Under the lock, since the driver closes the queue before it removes the folder.
+            let queue = self.queue.lock();
+            if queue.heading() != Heading::Terminated {
+                self.saved.owe(Debt::End);
+            }
+        }
         self.ask(match change {
             Change::Suspend => Request::Suspend(Cause::Order),
             Change::Resume => Request::Resume,
@@ -139,6 +159,19 @@ impl Instance {
             return None;
         }
         tokio::time::timeout(LONGEST_HOLD, held).await.ok()?.ok()
+    }
+
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.gate.has(self.most_connections)
+    }
+
+    /// As it stands.
+    fn spec(&self) -> LaunchSpec {
+        LaunchSpec {
+            lifetime: self.lifetime(),
+            egress: self.egress.lock().clone(),
+            ..self.spec.clone()
+        }
     }
 
     fn lifetime(&self) -> Lifetime {

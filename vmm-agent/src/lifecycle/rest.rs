@@ -4,23 +4,23 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use hearth_protocol::Timestamp;
 use hearth_protocol::api::{AtDeadline, IdlePolicy};
-use hearth_protocol::guest::{Measure, Wait};
+use hearth_protocol::guest::{Ending, Measure, Wait};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::driver::{Driver, Phase};
 use super::end::End;
 use super::jobs::Task;
+use super::pulse;
 use super::queue::Request;
 use super::saved::{Cause, Suspension};
 use crate::engine::Content;
 use crate::guest::{Channel, HEAD_START};
 
-/// Before a suspend or a stop at the deadline is tried again.
-const RETRY: Duration = Duration::from_secs(60);
+/// A channel that breaks with its VMM does so a moment before that is known to have ended.
+const LAST_BREATH: Duration = Duration::from_secs(1);
 const LONGEST_CPU_SAMPLE: Duration = Duration::from_secs(10);
 
 impl Driver {
@@ -51,7 +51,7 @@ impl Driver {
             task = tasks.recv() => return Ok(task),
             request = of_phase => match request {
                 // The very turn that a checkpoint is there to undo may have ended the app.
-                Err(end @ End::AppExited(_)) if keeps_state => return Ok(Some(Task::Outlive(end))),
+                Err(end @ (End::AppExited(_) | End::AppOutOfMemory(_))) if keeps_state => return Ok(Some(Task::Outlive(end))),
                 request => request?,
             },
         };
@@ -82,7 +82,7 @@ impl Driver {
             (AtDeadline::Terminate, ..) => Some(expiry),
             (AtDeadline::Suspend, Phase::Suspended(_), _)
             | (_, Phase::Suspended(_), Content::Disk) => None,
-            _ => Some(self.failed_at.map_or(expiry, |at| expiry.max(at + RETRY))),
+            _ => Some(self.instance.retry_at.lock().map_or(expiry, |at| expiry.max(at))),
         }
     }
 
@@ -105,9 +105,25 @@ impl Driver {
         };
         tokio::select! {
             request = idle => Ok(request),
-            code = exit => Err(End::AppExited(code.context("watching the app")?)),
+            ending = exit => Err(match ending {
+                Ok(ending) => self.explain(ending),
+                Err(_) => self.lost_touch().await,
+            }),
+            () = pulse::fails(channel, self.services.guests.patience) => Err(self.lost_touch().await),
             error = self.guest_ends() => Err(error.into()),
         }
+    }
+
+    /// On cgroup v1 the host's kernel may kill one process of a gVisor guest, which is not told why.
+    fn explain(&self, Ending { code, ran_out_of_memory }: Ending) -> End {
+        let host_killed =
+            || self.guest.as_ref().is_some_and(|it| it.cell().cgroup().ran_out_of_memory());
+        let ran_out_of_memory = ran_out_of_memory || (code == Ending::KILLED && host_killed());
+        Ending { code, ran_out_of_memory }.into()
+    }
+
+    async fn lost_touch(&self) -> End {
+        timeout(LAST_BREATH, self.guest_ends()).await.map_or(End::CutOff, End::from)
     }
 
     /// Takes the guest's word for it: one that would lie could as well be busy. Never returns.
@@ -138,7 +154,7 @@ impl Driver {
 
     async fn guest_ends(&self) -> anyhow::Error {
         match &self.guest {
-            Some(guest) => guest.cell().console().closed().await,
+            Some(guest) => guest.cell().ended().await,
             None => pending().await,
         }
     }

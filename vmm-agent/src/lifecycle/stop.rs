@@ -13,7 +13,8 @@ use super::driver::{Driver, Phase};
 use super::end::End;
 use super::jobs::{Done, unable};
 use super::queue::Heading;
-use super::saved::{Cause, Suspension};
+use super::saved::{Cause, Debt, Suspension};
+use super::transitions::Unfit;
 use crate::build::{Failure, wait_for_app};
 use crate::engine::Content;
 use crate::guest::Channel;
@@ -50,10 +51,12 @@ impl Driver {
         self.instance.gate.end_era();
         self.report(MicrovmState::Suspending, None);
         self.instance.gate.drain().await;
+        self.saved.owe(Debt::Stop);
         let _ = timeout(HALT_PATIENCE, channel.call(Halt { grace: GRACE })).await;
         self.freeze(true).await?;
         match self.save(Cause::Own, Content::Disk).await {
             Ok(suspension) => {
+                self.saved.settle(Debt::Stop);
                 self.end_guest().await;
                 self.report_at_rest(reason);
                 Ok((Phase::Suspended(suspension), Ok(())))
@@ -74,38 +77,40 @@ impl Driver {
             self.have_guest().await?;
             let channel = self.thaw(Some(self.id().to_string())).await?;
             let started = self.start_app_or_do_without(channel).await?;
-            self.on_disk(|saved| saved.pass()).await.map(|()| started)
+            self.pass_saved_state().await.map(|()| started)
         };
         match boot.await {
             Ok((channel, reason)) => self.open(channel, reason),
             Err(error) => {
                 self.back_to_disk(suspension).await;
-                self.stay_at_rest(suspension, Some(End::from(error).to_string()))
+                let unfit = error.downcast_ref().map(Unfit::to_string);
+                let otherwise = End::from(error).to_string();
+                self.stay_at_rest(suspension, unfit.or(Some(otherwise)))
             }
         }
     }
 
     /// For a thawed guest that has no app.
-    pub(super) async fn start_anew(&mut self, channel: Channel) -> Result<Phase> {
+    pub(super) async fn start_anew(&mut self, channel: Channel) -> Result<Phase, End> {
         let (channel, reason) = self.start_app_or_do_without(channel).await?;
-        Ok(self.open(channel, reason))
+        self.begin(channel, reason).await
     }
 
     /// If the app no longer starts, the guest runs on without it, so that its files can be saved or
     /// mended. Then this also returns why.
     async fn start_app_or_do_without(
         &mut self,
-        channel: Channel,
+        mut channel: Channel,
     ) -> Result<(Channel, Option<String>)> {
-        let channel = Channel { has_app: true, ..channel };
-        let failure = match self.start_app(&channel).await {
+        let failure = match self.start_app(&mut channel).await {
             Ok(()) => return Ok((channel, None)),
             Err(Failure::Internal(error)) => return Err(error),
             Err(failure) => failure,
         };
         let _ = timeout(HALT_PATIENCE, channel.call(Halt { grace: GRACE })).await;
         self.finish_output().await;
-        timeout(HALT_PATIENCE, channel.call(DoWithout(self.template.start.clone()))).await??;
+        timeout(HALT_PATIENCE, channel.call(DoWithout(self.template.recipe.start.clone())))
+            .await??;
         Ok((
             Channel { has_app: false, ..channel },
             Some(format!("It runs without its app. {failure}")),
@@ -113,11 +118,12 @@ impl Driver {
     }
 
     /// As a build and a launch do between them.
-    async fn start_app(&mut self, channel: &Channel) -> Result<(), Failure> {
-        let started = channel.call(self.template.start.clone()).await;
+    pub(super) async fn start_app(&mut self, channel: &mut Channel) -> Result<(), Failure> {
+        channel.has_app = true;
+        let started = channel.call(self.template.recipe.start.clone()).await;
         started.map_err(|error| Failure::App(format!("The app failed to start: {error}")))?;
         self.follower = Some(self.log.follow(channel));
-        let ready = self.template.hooks.settings(Hook::Ready);
+        let ready = self.template.recipe.hooks.settings(Hook::Ready);
         wait_for_app(channel, ready, &Endpoint::random(None, Endpoint::DEFAULT_PORT)).await?;
         self.call_run_hook(channel).await.map_err(|end| Failure::App(end.to_string()))
     }

@@ -41,16 +41,20 @@ impl Traffic {
         self.unfinished.load(SeqCst) > 0
     }
 
+    /// How many exchanges there are. Each holds a reference.
+    pub(super) fn exchanges(self: &Arc<Self>) -> usize {
+        Arc::strong_count(self) - 1
+    }
+
     pub(super) fn touch(&self) {
         self.last_millis.fetch_max(self.origin.elapsed().as_millis() as u64, SeqCst);
     }
 
-    pub(super) fn time_until_idle(&self, period: Duration) -> Duration {
+    pub(super) fn idle_for(&self) -> Duration {
         if self.unanswered.load(SeqCst) > 0 {
-            return period;
+            return Duration::ZERO;
         }
-        let last = Duration::from_millis(self.last_millis.load(SeqCst));
-        (last + period).saturating_sub(self.origin.elapsed())
+        self.origin.elapsed().saturating_sub(Duration::from_millis(self.last_millis.load(SeqCst)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The changes of state themselves. Only the driver's task calls these.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use hearth_protocol::Timestamp;
 use hearth_protocol::api::{Hook, MicrovmState};
@@ -9,19 +11,19 @@ use super::end::End;
 use super::metadata;
 use super::queue::Heading;
 use super::rest::idle_time;
-use super::saved::{Cause, SavedState, Suspension};
+use super::saved::{Cause, Debt, SavedState, Suspension};
 use crate::blocking::blocking;
 use crate::engine::{Content, Snapshot};
 use crate::guest::{Channel, Guest};
 
-impl Driver {
-    pub(super) async fn launch(&mut self) -> Result<Phase, End> {
-        self.guest = Some(self.load(&self.snapshot).await?);
-        let channel = self.thaw(Some(self.id().to_string())).await?;
-        self.call_run_hook(&channel).await?;
-        Ok(self.open(channel, None))
-    }
+const RETRY: Duration = Duration::from_secs(60);
 
+/// Reads as the `stateReason` of a microVM that stays suspended.
+#[derive(Debug, thiserror::Error)]
+#[error("Its saved state is damaged, or needs another processor. The server's log has the cause.")]
+pub(super) struct Unfit;
+
+impl Driver {
     pub(super) async fn suspend(&mut self, channel: Channel, cause: Cause) -> Result<Phase, End> {
         let gate = &self.instance.gate;
         match self.instance.lifetime().idle_policy.filter(|_| cause == Cause::Idle) {
@@ -36,14 +38,17 @@ impl Driver {
                 gate.drain().await;
             }
         }
-        self.call_hook_around(cause, &channel, Hook::Suspend).await?;
-        self.freeze(false).await?;
+        let held_mib = self.guest()?.cell().cgroup().held_mib();
+        self.put_to_sleep(&channel, cause).await?;
         match self.save(cause, Content::Whole).await {
             Ok(suspension) => {
+                if cause == Cause::Pressure {
+                    self.end_guest().await;
+                    self.displace(held_mib);
+                }
                 self.report_at_rest(None);
                 Ok(Phase::Suspended(suspension))
             }
-            Err(error) if cause == Cause::Shutdown => Err(error.into()),
             Err(error) => {
                 tracing::error!("it stays running, as it could not be suspended: {error:#}");
                 self.fall_back(Heading::Running);
@@ -53,9 +58,22 @@ impl Driver {
         }
     }
 
+    pub(super) async fn put_to_sleep(
+        &mut self,
+        channel: &Channel,
+        cause: Cause,
+    ) -> Result<(), End> {
+        self.saved.owe(Debt::Resume);
+        self.call_hook_around(cause, channel, Hook::Suspend).await?;
+        self.freeze(false).await?;
+        let resolved = self.guest()?.cell().slot().resolved().await;
+        self.instance.egress.lock().resolved = resolved;
+        Ok(())
+    }
+
     /// Saves the frozen guest for good.
     pub(super) async fn save(&mut self, cause: Cause, content: Content) -> Result<Suspension> {
-        let (saved, spec) = (self.saved.clone(), self.spec());
+        let (saved, spec) = (self.saved.clone(), self.instance.spec());
         let suspension = Suspension { cause, at: Timestamp::now() };
         let written = self.write(content, move |it| saved.commit(spec, suspension, it)).await;
         self.prune().await;
@@ -74,6 +92,7 @@ impl Driver {
     }
 
     pub(super) async fn resume(&mut self, suspension: Suspension) -> Result<Phase, End> {
+        self.instance.displaced_mib.lock().take();
         self.report(MicrovmState::Pending, None);
         if self.snapshot.content == Content::Disk {
             return Ok(self.boot(suspension).await);
@@ -90,7 +109,9 @@ impl Driver {
             self.back_to_disk(suspension).await;
             if !was_kept {
                 tracing::error!("it stays suspended, as it could not be woken: {error:#}");
-                return Ok(self.stay_at_rest(suspension, None));
+                return Ok(
+                    self.stay_at_rest(suspension, error.downcast_ref().map(Unfit::to_string))
+                );
             }
             tracing::warn!("waking it from disk, as its process failed: {error:#}");
         }
@@ -99,8 +120,10 @@ impl Driver {
     /// Ends the guest of a wake that has failed, and marks the saved state as good again.
     pub(super) async fn back_to_disk(&mut self, suspension: Suspension) {
         self.end_guest().await;
-        let (spec, snapshot) = (self.spec(), self.snapshot.clone());
-        if let Err(error) = self.on_disk(move |it| it.commit(spec, suspension, &snapshot)).await {
+        let (spec, snapshot) = (self.instance.spec(), self.snapshot.clone());
+        let commit =
+            move |it: SavedState| it.commit(spec, suspension, &snapshot).or_else(|_| it.unpass());
+        if let Err(error) = self.on_disk(commit).await {
             tracing::error!("marking its saved state as good again: {error:#}");
         }
     }
@@ -114,15 +137,21 @@ impl Driver {
     }
 
     pub(super) fn fall_back(&mut self, heading: Heading) {
-        self.failed_at = Some(Timestamp::now());
+        *self.instance.retry_at.lock() = Some(Timestamp::now() + RETRY);
         self.instance.queue.lock().redirect(heading);
     }
 
     /// Thaws the frozen guest, after loading it if its process is gone.
     pub(super) async fn wake(&mut self) -> Result<Channel> {
         self.have_guest().await?;
-        self.on_disk(|saved| saved.pass()).await?;
+        self.pass_saved_state().await?;
         self.thaw(None).await
+    }
+
+    /// From here on the guest is all that there is of the microVM.
+    pub(super) async fn pass_saved_state(&mut self) -> Result<()> {
+        self.note_running(self.instance.spec()).await?;
+        self.on_disk(|saved| saved.pass()).await
     }
 
     pub(super) async fn have_guest(&mut self) -> Result<()> {
@@ -135,8 +164,13 @@ impl Driver {
 
     /// A frozen guest of this microVM's own.
     pub(super) async fn load(&self, snapshot: &Snapshot) -> Result<Guest> {
+        self.template.verify().await.context(Unfit)?;
+        if !snapshot.generations.is_empty() {
+            let own = snapshot.clone();
+            blocking(move || own.verify_own()).await.context(Unfit)?;
+        }
         let mut guest =
-            self.services.pool.take(&self.template, snapshot, &self.instance.spec.egress).await?;
+            self.services.pool.take(&self.template, snapshot, &self.instance.spec().egress).await?;
         guest.cell().assign(self.id())?;
         guest.cell().slot().serve_metadata(metadata::handler(&self.services, &self.instance));
         if let Err(error) = guest.load(snapshot).await {
@@ -159,7 +193,8 @@ impl Driver {
     }
 
     pub(super) async fn finish_output(&mut self) {
-        if let Some(follower) = self.follower.take() {
+        let is_alive = self.guest.as_ref().is_some_and(|it| !it.cell().console().is_closed());
+        if let Some(follower) = self.follower.take().filter(|_| is_alive) {
             follower.finish().await;
         }
     }
@@ -203,7 +238,9 @@ impl Driver {
 
     pub(super) fn open(&self, channel: Channel, reason: Option<String>) -> Phase {
         self.report(MicrovmState::Running, reason);
+        self.saved.settle(Debt::Stop);
         self.instance.gate.open(&channel);
+        self.saved.settle(Debt::Resume);
         Phase::Running(channel)
     }
 
@@ -214,7 +251,7 @@ impl Driver {
         }
     }
 
-    fn guest(&mut self) -> Result<&mut Guest> {
+    pub(super) fn guest(&mut self) -> Result<&mut Guest> {
         self.guest.as_mut().context("the guest is gone")
     }
 

@@ -17,6 +17,9 @@ pub(crate) struct Visit {
 
 impl Instance {
     pub(crate) async fn visit(self: &Arc<Self>) -> Result<Visit, Fault> {
+        if self.is_crowded() {
+            return Err(FaultCode::TooMany.because("The microVM has too many open requests."));
+        }
         let pass = self.admit().await.ok_or_else(|| self.not_running())?;
         Ok(Visit { instance: Arc::clone(self), pass, is_quiet: false })
     }

@@ -6,22 +6,27 @@
 //!          veth      resolver, metadata, channel
 //! ```
 //!
-//! The filter lives in the slot, where a flush of the host's firewall cannot reach it. Nothing but
-//! a descriptor and the VMM hold a namespace, so no link or mount outlasts those two.
+//! The filter lives in the slot, where a flush of the host's firewall cannot reach it. Its links
+//! go with its namespace, which only its cell holds.
 
 mod dns;
+mod filter;
 mod firewall;
+mod host;
 mod links;
 mod metadata;
 mod namespace;
 mod slot;
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use hearth_protocol::{Egress, Reach};
 use ipnet::Ipv4Net;
 
+use self::host::HostRules;
 pub(crate) use self::metadata::Handler;
 pub(crate) use self::slot::{Attachment, Slot};
 use crate::blocking::on_own_thread;
@@ -32,16 +37,39 @@ const LINK_PREFIX: &str = "hearth";
 pub(crate) struct Network {
     attachment: Attachment,
     range: Ipv4Net,
+    /// The most that one guest may have to the outside.
+    connections: u32,
+    host: Arc<HostRules>,
     /// Numbers go round, so that the host has forgotten a slot's connections before its reuse.
     next_number: AtomicU32,
 }
 
 impl Network {
-    pub(crate) async fn start(range: Ipv4Net, attachment: Attachment) -> Result<Self> {
+    pub(crate) async fn start(
+        range: Ipv4Net,
+        attachment: Attachment,
+        connections: u32,
+    ) -> Result<Self> {
         ensure!((12..=28).contains(&range.prefix_len()), "link_range must be a /12 to a /28");
-        let network = Self { attachment, range: range.trunc(), next_number: AtomicU32::new(0) };
-        on_own_thread(firewall::prepare_host).await.context("preparing the host's network")?;
-        Ok(network)
+        let host =
+            on_own_thread(HostRules::install).await.context("preparing the host's network")?;
+        let (range, next_number) = (range.trunc(), AtomicU32::new(0));
+        Ok(Self { attachment, range, connections, host: host.into(), next_number })
+    }
+
+    pub(crate) async fn keep_host_rules(&self) {
+        if let Err(error) = Arc::clone(&self.host).keep().await {
+            tracing::warn!("watching the host's packet rules: {error:#}");
+        }
+    }
+
+    pub(crate) async fn adopt_slot(
+        &self,
+        number: u32,
+        namespace: PathBuf,
+        egress: &Egress,
+    ) -> Result<Slot> {
+        Slot::adopt(number, namespace, self.reach(egress).await?).await
     }
 
     /// What `egress` comes to on this host, now.
@@ -54,7 +82,9 @@ impl Network {
         let count = 1 << (31 - self.range.prefix_len());
         for _ in 0..count {
             let number = self.next_number.fetch_add(1, Ordering::Relaxed) % count;
-            let slot = Slot::create(number, self.range, self.attachment, egress.clone()).await;
+            let slot =
+                Slot::create(number, self.range, self.attachment, egress.clone(), self.connections)
+                    .await;
             if let Some(slot) = slot.context("making a guest's network")? {
                 return Ok(slot);
             }

@@ -1,11 +1,14 @@
-//! Network namespaces, held by descriptor. Call these only on a thread of your own.
+//! Network namespaces, held by descriptor. Enter one only on a thread of your own.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::thread::{LinkNameSpaceType, UnshareFlags};
+
+use crate::blocking::on_own_thread;
 
 pub(super) struct Namespace(File);
 
@@ -18,6 +21,23 @@ impl Namespace {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => File::open("/proc/thread-self/ns/net").map(Self),
         }
+    }
+
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        File::open(path).map(Self)
+    }
+
+    /// On a thread that has entered it.
+    pub(super) async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let namespace = Arc::clone(self);
+        on_own_thread(move || {
+            namespace.enter()?;
+            work()
+        })
+        .await
     }
 
     pub(super) fn enter(&self) -> io::Result<()> {

@@ -1,17 +1,20 @@
 //! One guest's network. It serves one guest only, so there is never anything to scrub.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hearth_protocol::Egress;
 use hearth_protocol::guest::{
     CHANNEL_PORT, GATEWAY_ADDRESS, GUEST_ADDRESS, GUEST_INTERFACE, METADATA_ADDRESS, PREFIX_LENGTH,
 };
+use hearth_protocol::{Egress, Reach, Resolved};
 use ipnet::Ipv4Net;
+use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::filter::Filter;
 use super::links::{self, Links};
 use super::metadata::{Handler, MetadataPort};
 use super::namespace::Namespace;
@@ -22,8 +25,6 @@ pub(super) const GUEST_LINK: &str = "guest";
 pub(super) const UPLINK: &str = "uplink";
 /// The same in every slot, so that the ARP cache in a snapshot stays true.
 const GATEWAY_MAC: [u8; 6] = [0x02, 0, 0, 0, 0, 0x01];
-/// Above the IDs that distributions give to users, and to users' containers.
-const FIRST_UID: u32 = 1_900_000_000;
 
 /// How a VMM joins its slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,20 +40,24 @@ pub(crate) struct Slot {
     router: Arc<Namespace>,
     inner: Option<Namespace>,
     metadata: MetadataPort,
-    _resolver: Option<AbortOnDropHandle<()>>,
+    filter: Arc<Filter>,
+    _resolver: AbortOnDropHandle<()>,
 }
 
 impl Slot {
     pub(crate) const TAP: &str = GUEST_LINK;
+    /// Above the IDs that distributions give to users, and to users' containers.
+    pub(crate) const UIDS: Range<u32> = 1_900_000_000..1_901_000_000;
 
-    /// `None` if the number is taken, perhaps by another server on this host.
+    /// `None` if the number is taken, perhaps by another server on this host. It has no list yet.
     pub(super) async fn create(
         number: u32,
         range: Ipv4Net,
         attachment: Attachment,
         egress: Egress,
+        connections: u32,
     ) -> Result<Option<Self>> {
-        let runtime = tokio::runtime::Handle::current();
+        let runtime = Handle::current();
         on_own_thread(move || {
             let host = Links::open()?;
             let inner = (attachment == Attachment::Veth).then(Namespace::enter_new).transpose()?;
@@ -60,8 +65,8 @@ impl Slot {
             if !host.add_veth(&link_name(number), UPLINK, &router)? {
                 return Ok(None);
             }
-            let reach = egress.on(&host.addresses()?, range);
-            firewall::prepare_slot(&reach)?;
+            let reach = egress.without_list().on(&host.addresses()?, range);
+            firewall::prepare_slot(&reach, connections)?;
 
             let slot = Links::open()?;
             let host_end = range.addr().to_bits() + 2 * number;
@@ -72,14 +77,11 @@ impl Slot {
 
             match &inner {
                 Some(inner) => drop(slot.add_veth(GUEST_LINK, GUEST_INTERFACE, inner)?),
-                None => links::add_tap(GUEST_LINK, FIRST_UID + number)?,
+                None => links::add_tap(GUEST_LINK, Self::UIDS.start + number)?,
             }
             slot.bring_up(GUEST_LINK, on_guest_link(GATEWAY_ADDRESS), Some(GATEWAY_MAC))?;
             slot.bring_up(GUEST_LINK, METADATA_ADDRESS.into(), None)?;
-            let (resolver, metadata) = {
-                let _runtime = runtime.enter();
-                (reach.may_look_up_names().then(dns::serve).transpose()?, MetadataPort::open()?)
-            };
+            let served = Self::serve(number, router.into(), reach, &runtime)?;
             if let Some(inner) = &inner {
                 inner.enter()?;
                 let guest = Links::open()?;
@@ -87,20 +89,52 @@ impl Slot {
                 guest.bring_up(GUEST_INTERFACE, on_guest_link(GUEST_ADDRESS), None)?;
                 guest.route_all_through(GATEWAY_ADDRESS)?;
             }
-            Ok(Some(Self {
-                number,
-                router: Arc::new(router),
-                inner,
-                metadata,
-                _resolver: resolver,
-            }))
+            Ok(Some(Self { inner, ..served }))
         })
         .await
     }
 
+    /// One that an earlier server made. What its guest has looked up stays open until its list changes.
+    pub(super) async fn adopt(number: u32, namespace: PathBuf, reach: Reach) -> Result<Self> {
+        let (router, runtime) = (Arc::new(Namespace::open(&namespace)?), Handle::current());
+        let adopt = Arc::clone(&router);
+        router
+            .run(move || {
+                firewall::set_list(reach.only.as_ref(), None)?;
+                Self::serve(number, adopt, reach, &runtime)
+            })
+            .await
+    }
+
+    /// On a thread that is in `router`.
+    fn serve(number: u32, router: Arc<Namespace>, reach: Reach, runtime: &Handle) -> Result<Self> {
+        let (_runtime, filter) =
+            (runtime.enter(), Arc::new(Filter::new(Arc::clone(&router), reach)));
+        let (metadata, _resolver) = (MetadataPort::open()?, dns::serve(Arc::clone(&filter))?);
+        Ok(Self { number, router, inner: None, metadata, filter, _resolver })
+    }
+
+    pub(crate) fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The rest of a policy is fixed when the slot is made.
+    pub(crate) async fn set_list(&self, egress: &Egress) -> Result<()> {
+        self.filter.set_list(egress.only.clone(), &egress.resolved).await
+    }
+
+    pub(crate) async fn resolved(&self) -> Resolved {
+        self.filter.resolved().await
+    }
+
+    /// Its own namespace, if the VMM does not run in that and so would not keep it alive.
+    pub(crate) fn unheld_namespace(&self) -> Option<PathBuf> {
+        self.inner.as_ref().map(|_| self.router.path())
+    }
+
     /// The user and group of this slot's VMM, and of no other.
     pub(crate) fn uid(&self) -> u32 {
-        FIRST_UID + self.number
+        Self::UIDS.start + self.number
     }
 
     /// The namespace for the VMM to run in.
@@ -114,12 +148,7 @@ impl Slot {
 
     /// Listens at the gateway for a guest that dials its channel over TCP.
     pub(crate) async fn listen_for_channel(&self) -> Result<TcpListener> {
-        let router = Arc::clone(&self.router);
-        on_own_thread(move || {
-            router.enter()?;
-            Ok(TcpListener::bind((GATEWAY_ADDRESS, CHANNEL_PORT))?)
-        })
-        .await
+        self.router.run(|| Ok(TcpListener::bind((GATEWAY_ADDRESS, CHANNEL_PORT))?)).await
     }
 
     /// Blocks until the link is gone. Dropping a slot removes it too, but only some time later.

@@ -25,6 +25,7 @@ pub(super) enum Denial {
     HookPath,
     NoIngress,
     NoShell,
+    Crowded,
     MicrovmUnreachable,
     AppUnreachable,
 }
@@ -46,6 +47,11 @@ impl Denial {
             Self::NoShell => {
                 (bad_gateway, "APP_CONNECT_FAILED", "The image has neither /bin/bash nor /bin/sh")
             }
+            Self::Crowded => (
+                StatusCode::TOO_MANY_REQUESTS,
+                "THROTTLED",
+                "The MicroVM has too many open requests",
+            ),
             Self::MicrovmUnreachable => (bad_gateway, "MICROVM_CONNECT_FAILED", ""),
             Self::AppUnreachable => (bad_gateway, "APP_CONNECT_FAILED", ""),
         };
@@ -121,6 +127,9 @@ impl Proxy {
         // On every port, since one server may well listen on two.
         if instance.hook_port.is_some() && could_be_a_hook(request.uri.path()) {
             return Err(Denial::HookPath);
+        }
+        if instance.is_crowded() {
+            return Err(Denial::Crowded);
         }
         let pass = instance.admit().await.ok_or(Denial::MicrovmUnreachable)?;
         Ok(Admitted { pass, endpoint, port })

@@ -52,7 +52,7 @@ pub(super) fn vet(link: Link, request: &Parts) -> Result<Credential, Denial> {
 }
 
 /// Leaves the app's own cookies in place.
-pub(super) fn take_cookie(headers: &mut HeaderMap) -> Option<String> {
+pub(crate) fn take_cookie(headers: &mut HeaderMap) -> Option<String> {
     let mut taken = None;
     edit(headers, COOKIE, |list| {
         let pairs = list.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
@@ -68,7 +68,7 @@ pub(super) fn take_cookie(headers: &mut HeaderMap) -> Option<String> {
 }
 
 /// Keeps an app from setting it.
-pub(super) fn guard_cookie(answer: &mut HeaderMap) {
+pub(crate) fn guard_cookie(answer: &mut HeaderMap) {
     edit(
         answer,
         SET_COOKIE,

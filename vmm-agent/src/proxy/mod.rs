@@ -6,10 +6,10 @@
 mod admission;
 mod forward;
 mod inside;
-mod link;
+pub(crate) mod link;
 mod route;
 mod shell;
-mod websocket;
+pub(crate) mod websocket;
 
 use std::convert::Infallible;
 use std::io;

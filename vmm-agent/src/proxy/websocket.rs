@@ -10,15 +10,15 @@ const PORT_PREFIX: &str = "lambda-microvms.port.";
 
 /// Hearth's own subprotocols, taken out of a request.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Offer {
-    pub(super) token: Option<String>,
+pub(crate) struct Offer {
+    pub(crate) token: Option<String>,
     pub(super) port: Option<String>,
     has_marker: bool,
 }
 
 impl Offer {
     /// Leaves the app's own subprotocols in place. `None` if ours come without the marker.
-    pub(super) fn take(headers: &mut HeaderMap) -> Option<Self> {
+    pub(crate) fn take(headers: &mut HeaderMap) -> Option<Self> {
         let (mut offer, mut others) = (Self::default(), Vec::new());
         let lists = headers
             .get_all(header::SEC_WEBSOCKET_PROTOCOL)

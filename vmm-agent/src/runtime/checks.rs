@@ -38,7 +38,8 @@ impl Runtime {
         let file = |subject: &str, path: &Path| {
             Check::new(subject, path.exists(), format!("{} is missing; {setup}", path.display()))
         };
-        let cgroups = Cgroup::root().err().map(|error| format!("{error}; mount cgroup v2 there"));
+        let cgroups =
+            Cgroup::root().err().map(|error| format!("{error}; mount cgroup v2 there, with it"));
         let mut checks = vec![
             Check::new("processor", cfg!(target_arch = "x86_64"), "Hearth runs on x86-64 only"),
             Check { subject: "cgroups".into(), problem: cgroups, is_vital: true },

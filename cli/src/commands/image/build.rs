@@ -4,11 +4,12 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use hearth_client::Client;
-use hearth_protocol::api::{BuildSpec, Hook, Hooks, Resources};
+use hearth_protocol::api::{BuildOptions, BuildSpec, Hook, Hooks, Resources};
 use hearth_protocol::{ImageName, ImageVersion};
 
 use super::options::Options;
 use super::source;
+use crate::commands::allow::Allow;
 use crate::commands::assignment;
 use crate::terminal;
 
@@ -37,13 +38,23 @@ pub(crate) struct Args {
     /// The ARN of the network connector for the build, and by default for its microVMs
     #[arg(long, value_name = "ARN")]
     egress: Option<String>,
+    /// Where the build may connect to, as for `hearth run`. Its microVMs do not inherit it
+    #[arg(long, value_name = "PLACES", default_value = "all")]
+    allow: Allow,
+    /// Start the app in each microVM, and not before the snapshot, so that no two share its secrets
+    #[arg(long)]
+    start_after_restore: bool,
     #[command(flatten)]
     options: Options,
 }
 
 pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
     let started = Instant::now();
-    let options = args.options.read(args.source.as_ref())?;
+    let options = BuildOptions {
+        allowed_egress: args.allow.0,
+        start_after_restore: args.start_after_restore,
+        ..args.options.read(args.source.as_ref())?
+    };
     let uri = source::artifact(client, &args.source, options.dockerfile.as_deref()).await?;
     let mut hooks = Hooks { port: Some(args.hook_port), ..Hooks::default() };
     for &(hook, timeout) in &args.hooks {

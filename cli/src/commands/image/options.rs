@@ -41,6 +41,7 @@ impl Options {
             arguments: self.build_arg.into_iter().filter_map(argument).collect(),
             secrets: secrets.collect::<Result<_>>()?,
             no_cache: self.no_cache,
+            ..BuildOptions::default()
         })
     }
 }

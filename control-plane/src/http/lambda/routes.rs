@@ -7,7 +7,7 @@ use super::{Operation, Route};
 use crate::model::{Input, connector_inputs as connector, inputs, own_inputs as ours};
 use crate::operations::{
     builds, connectors, copies, images, launches, lifetimes, loans, logins, logs, managed,
-    microvms, tags, tokens, versions,
+    microvms, network, tags, tokens, versions,
 };
 
 const MICROVM: &str = "/microvms/{microvmIdentifier}";
@@ -83,6 +83,7 @@ pub(crate) fn own_operations() -> Vec<Operation> {
         own("ChangeMicrovm", Method::POST, &[MICROVM, "/{change}"], &ours::CHANGE_MICROVM).to(microvms::change_and_wait),
         own("UpdateLifetime", Method::PATCH, &[MICROVM], &ours::UPDATE_LIFETIME).to(lifetimes::update),
         own("KeepAlive", Method::POST, &[MICROVM, "/keepalive"], &ours::KEEP_ALIVE).to(lifetimes::keep_alive),
+        own("SetEgress", Method::PUT, &[MICROVM, "/egress"], &ours::SET_EGRESS).to(network::set_egress),
         own("StopMicrovm", Method::POST, &[MICROVM, "/stop"], &inputs::MICROVM).to(lifetimes::stop),
         own("ForkMicrovm", Method::POST, &[MICROVM, "/fork"], &ours::FORK).to(copies::fork),
         own("TakeCheckpoint", Method::POST, &[MICROVM, "/checkpoints"], &ours::TAKE_CHECKPOINT).to(copies::checkpoint),

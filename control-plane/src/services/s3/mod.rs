@@ -17,6 +17,7 @@ use s3s::auth::{S3Auth, SecretKey};
 use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::{S3Error, S3Request, S3Result, s3_error};
 
+use crate::quotas::Rate;
 use crate::{AccessKey, Plane};
 
 /// Headers with which a write asks for more than Hearth does.
@@ -73,6 +74,7 @@ impl S3Access for Objects {
         let credentials =
             request.credentials().ok_or_else(|| s3_error!(AccessDenied, "Sign the request."))?;
         let account = self.key(&credentials.access_key).await?.account;
+        self.0.throttle(account, Rate::Calls).map_err(|_| s3_error!(SlowDown))?;
         if let Some(outside) =
             request.s3_path().get_bucket_name().and_then(|name| self.0.config.bucket(account, name))
         {

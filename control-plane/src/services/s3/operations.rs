@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
+use hearth_protocol::api::ApiError;
 use hearth_protocol::{AccountId, Timestamp};
 use object_store::{GetOptions, ObjectStoreExt};
 use s3s::crypto::{Checksum, Md5};
@@ -42,9 +43,17 @@ impl Objects {
     }
 
     async fn name(&self, name: ObjectName<'_>, object: ObjectRecord) -> S3Result<ETag> {
-        let replaced = self.0.store.put_object(name, &object).await.map_err(internal)?;
-        self.0.delete_blobs(replaced).await.map_err(internal)?;
-        Ok(ETag::Strong(object.etag))
+        let (quota, etag) =
+            (self.0.config.quotas_of(name.account).object_bytes, object.etag.clone());
+        let (unused, outcome) = match self.0.store.put_object(name, &object, quota).await {
+            Ok(replaced) => (replaced, Ok(ETag::Strong(etag))),
+            Err(error) => (Some(object), Err(error)),
+        };
+        self.0.delete_blobs(unused).await.map_err(internal)?;
+        outcome.map_err(|error| match error.downcast::<ApiError>() {
+            Ok(refusal) => s3_error!(AccessDenied, "{}", refusal.message),
+            Err(error) => internal(error),
+        })
     }
 
     async fn upload(&self, account: AccountId, id: &str) -> S3Result<UploadId> {

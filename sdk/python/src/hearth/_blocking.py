@@ -171,6 +171,7 @@ class Sandbox:
     stop = _blocking(AsyncSandbox.stop)
     terminate = _blocking(AsyncSandbox.terminate)
     keepalive = _blocking(AsyncSandbox.keepalive)
+    allow = _blocking(AsyncSandbox.allow)
     update = _blocking(AsyncSandbox.update)
     checkpoint = _blocking(AsyncSandbox.checkpoint)
     delete_checkpoint = _blocking(AsyncSandbox.delete_checkpoint)

@@ -37,6 +37,7 @@ OTHER_NAMES = {
     "env": "environment",
     "payload": "runHookPayload",
     "role": "executionRoleArn",
+    "allow": "allowedEgress",
 }
 
 
@@ -150,6 +151,10 @@ class AsyncSandbox(Inside):
         await self._connection.call(
             "PATCH", "", renamed(lifetime, OTHER_NAMES) | {"idlePolicy": merged}
         )
+
+    async def allow(self, places: list[str] | None) -> None:
+        """The only names and address ranges that it may connect to. `None` lifts the list."""
+        await self._connection.call("PUT", "/egress", {"allowedEgress": places})
 
     async def fork(
         self,

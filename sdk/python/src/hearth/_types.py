@@ -40,6 +40,7 @@ class Launch(Lifetime, total=False):
     payload: str
     role: str
     egress: str
+    allow: list[str]
 
 
 class Settings(TypedDict, total=False):

@@ -54,10 +54,11 @@ impl Drives {
     pub(super) async fn of(&self, layers: &[Layer]) -> Result<Vec<PathBuf>> {
         let mut drives = Vec::new();
         for group in groups(layers) {
-            drives.push(match group {
-                [layer] => self.alone(layer.clone()).await?,
-                _ => self.together(group.to_vec()).await?,
-            });
+            let packed = match group.to_vec() {
+                group if group.len() == 1 => blocking(move || pack(&group[0])).await?,
+                group => self.together(group).await?,
+            };
+            drives.push(self.bring_in(packed).await?);
         }
         Ok(drives)
     }
@@ -77,18 +78,24 @@ impl Drives {
         .await
     }
 
-    async fn alone(&self, layer: Layer) -> Result<PathBuf> {
-        let file = self.dir.join(format!("{}.erofs", layer.id()));
+    /// A base's drive is among the runtime files, which may be on another filesystem.
+    async fn bring_in(&self, packed: PathBuf) -> Result<PathBuf> {
+        if packed.starts_with(self.dir.with_file_name("")) {
+            return Ok(packed);
+        }
+        let file = self.dir.join(blake3::hash(packed.as_os_str().as_encoded_bytes()).to_string());
         let import = move |draft: &Path| {
             fs::remove_file(draft)?;
-            jail::import(&pack(&layer)?, draft)
+            jail::import(&packed, draft)
         };
         blocking(|| make_once(file, import)).await
     }
 
+    /// Kept with the topmost of them, and so collected with that.
     async fn together(&self, group: Vec<Layer>) -> Result<PathBuf> {
         let ids: String = group.iter().map(|layer| layer.id().to_string()).collect();
-        let file = self.dir.join(format!("{}.erofs", blake3::hash(ids.as_bytes())));
+        let file =
+            group[group.len() - 1].dir().join(format!("{}.erofs", blake3::hash(ids.as_bytes())));
         // Removed out here, where the layers are not mounted in it.
         let tree = TempDir::new_in(&self.dir)?;
         let root = tree.path().to_owned();

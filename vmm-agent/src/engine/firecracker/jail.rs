@@ -1,7 +1,7 @@
 //! The folder that is all one Firecracker process can see, and the start of that process.
 //!
 //! A snapshot records the paths of its drives, so files have the same names in every jail. Once
-//! the guest has run, its VMM may be hostile: from then on nothing here is opened by name.
+//! the guest has run, its VMM may be hostile: from then on no link here is followed.
 
 use std::fs::Permissions;
 use std::io;
@@ -11,17 +11,16 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fs_err::{self as fs, File};
 use hearth_protocol::guest::CHANNEL_PORT;
+use rustix::fs::{FileType, Mode, OFlags};
 use tokio::net::UnixStream;
 
-use super::api::Api;
-use super::sparse;
-use crate::Runtime;
+use super::api::{self, Api};
 use crate::blocking::blocking;
 use crate::cell::Cell;
-use crate::engine::Door;
+use crate::engine::{Door, sparse};
 
 pub(super) const KERNEL: &str = "kernel";
 pub(super) const INITRAMFS: &str = "initramfs";
@@ -133,11 +132,28 @@ impl Jail {
         Ok(Door::unix(listener)?)
     }
 
-    pub(super) async fn start(&self, cell: &Cell, runtime: &Runtime) -> Result<Api> {
+    /// Connects to a VMM that an earlier server started, and takes back what that had lent.
+    pub(super) async fn rejoin(&self) -> Result<Api> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let socket = rustix::fs::openat(&self.handle, API_SOCKET, flags, Mode::empty())?;
+        let kind = FileType::from_raw_mode(rustix::fs::fstat(&socket)?.st_mode);
+        ensure!(kind == FileType::Socket, "the VMM has replaced its socket");
+        let socket = UnixStream::connect(format!("/proc/self/fd/{}", socket.as_raw_fd())).await?;
+        let mut api = Api::over(socket).await?;
+        // This is answered only after a save that is still under way.
+        api.send(api::pause()).await?;
+        for name in [NEW_MEMORY, NEW_STATE] {
+            let _ = std::fs::remove_file(self.path(name));
+        }
+        Ok(api)
+    }
+
+    /// `programs` is the folder with the jailer and Firecracker.
+    pub(super) async fn start(&self, cell: &Cell, programs: &Path) -> Result<Api> {
         let uid = self.uid.to_string();
-        let mut jailer = cell.command(&runtime.jailer())?;
+        let mut jailer = cell.command(&programs.join("jailer"))?;
         jailer.args(["--id", JAIL_ID, "--uid", &uid, "--gid", &uid, "--new-pid-ns"]);
-        jailer.arg("--exec-file").arg(runtime.firecracker());
+        jailer.arg("--exec-file").arg(programs.join("firecracker"));
         jailer.arg("--chroot-base-dir").arg(cell.dir());
         jailer.arg("--netns").arg(cell.slot().namespace_path());
         jailer.args(["--", "--api-sock", API_SOCKET, "--level", "Error"]);

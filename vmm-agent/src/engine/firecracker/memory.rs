@@ -5,8 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::jail::{self, MEMORY};
-use super::sparse;
-use crate::engine::Snapshot;
+use crate::engine::{Snapshot, sparse};
 
 /// A longer chain is folded into its next diff, which bounds its size and the time to merge it.
 const LONGEST_CHAIN: usize = 4;
@@ -24,6 +23,7 @@ pub(super) fn begin_generation(
         snapshot.generations.clear();
         fs_err::write(dir.join(WHOLE), "")?;
     } else if snapshot.generations.len() >= LONGEST_CHAIN {
+        snapshot.verify_own()?;
         // Firecracker writes a diff into an existing file of the right size without emptying it.
         let earlier = std::mem::take(&mut snapshot.generations);
         stack(earlier.iter().map(AsRef::as_ref), &dir.join(MEMORY))?;

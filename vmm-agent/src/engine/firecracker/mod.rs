@@ -8,26 +8,29 @@ pub(crate) mod drives;
 mod initramfs;
 mod jail;
 mod memory;
-mod sparse;
+mod process;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use fs_err as fs;
 
-use self::api::{Api, SnapshotType};
+use self::api::Api;
 use self::drives::Drives;
 use self::initramfs::Initramfs;
 pub(crate) use self::jail::make_shareable;
-use self::jail::{DISK, INITRAMFS, Jail, KERNEL, MEMORY, NEW_MEMORY, NEW_STATE, STATE};
-use super::{Content, Door, Engine, Machine, Snapshot, Vmm};
+use self::jail::{DISK, INITRAMFS, Jail, KERNEL, MEMORY, STATE};
+use self::process::{Lineage, Process};
+use super::origin::Programs;
+use super::{Content, Engine, Machine, Snapshot, Vmm, sparse};
 use crate::Runtime;
 use crate::blocking::blocking;
 use crate::cell::Cell;
 
 pub(super) struct Firecracker {
-    runtime: Runtime,
+    programs: Arc<Programs>,
     kernel: PathBuf,
     initramfs: Initramfs,
     drives: Drives,
@@ -35,11 +38,21 @@ pub(super) struct Firecracker {
 }
 
 impl Firecracker {
-    pub(super) fn new(runtime: &Runtime, dir: &Path, guest_init: &[u8]) -> Result<Self> {
+    pub(super) fn new(
+        runtime: &Runtime,
+        dir: &Path,
+        vmm: &Path,
+        guest_init: &[u8],
+    ) -> Result<Self> {
         let kernel = dir.join(KERNEL);
         jail::import(&runtime.kernel(), &kernel)?;
         Ok(Self {
-            runtime: runtime.clone(),
+            programs: Programs::copy(
+                &[runtime.firecracker(), runtime.jailer()],
+                Some(&kernel),
+                vmm,
+            )?
+            .into(),
             kernel,
             initramfs: Initramfs::new(runtime, guest_init)?,
             drives: Drives::new(dir),
@@ -47,18 +60,16 @@ impl Firecracker {
         })
     }
 
-    async fn start(&self, cell: &Cell, jail: Jail, snapshot: Option<Snapshot>) -> Result<Process> {
-        let api = jail.start(cell, &self.runtime).await?;
-        Ok(Process {
-            api,
-            jail,
-            snapshot,
-            drives: Vec::new(),
-            can_diff: self.can_diff,
-            knows_dirty_pages: true,
-            is_booted: false,
-            has_run: false,
-        })
+    /// With the VMM that its image's snapshot was made with, if there is one.
+    async fn start(&self, cell: &Cell, jail: Jail, lineage: Lineage) -> Result<Process> {
+        lineage.write(cell)?;
+        let programs = lineage.snapshot.as_ref().map_or(&self.programs.dir, |it| &it.base);
+        Ok(self.process(jail.start(cell, programs).await?, jail, lineage))
+    }
+
+    fn process(&self, api: Api, jail: Jail, lineage: Lineage) -> Process {
+        let (programs, can_diff) = (Arc::clone(&self.programs), self.can_diff);
+        Process { api, jail, lineage, drives: Vec::new(), programs, can_diff, has_run: false }
     }
 
     /// For a jail that has its drives and its disk. `base` is the image's snapshot, if it has one.
@@ -73,11 +84,11 @@ impl Firecracker {
         let requests = api::boot(machine.size, layout.len());
         jail.share(&self.kernel, KERNEL)?;
         jail.write(INITRAMFS, &self.initramfs.with_drives(layout)?)?;
-        let mut process = self.start(cell, jail, base.map(Snapshot::of_image)).await?;
+        let mut process = self.start(cell, jail, Lineage::booted(base)).await?;
         for request in requests {
             process.api.send(request).await?;
         }
-        Ok(Process { is_booted: true, ..process })
+        Ok(process)
     }
 }
 
@@ -139,87 +150,16 @@ impl Engine for Firecracker {
             blocking(move || memory::merge(&all, &merged)).await?;
             jail.adopt_disk(&snapshot.newest().join(DISK))?;
         }
-        let mut process = self.start(cell, jail, Some(snapshot.clone())).await?;
+        let mut process = self.start(cell, jail, Lineage::from(snapshot)).await?;
         // This only makes the VM and maps its memory. No page is read until it runs.
         process.api.send(api::load()).await?;
         Ok(Box::new(process))
     }
-}
 
-struct Process {
-    api: Api,
-    jail: Jail,
-    /// What it last loaded or saved; `None` if it is yet to make its image's.
-    snapshot: Option<Snapshot>,
-    /// The image's drives, in that case.
-    drives: Vec<PathBuf>,
-    can_diff: bool,
-    /// Every attempt to save clears the dirty set, so after a failed one no diff would be whole.
-    knows_dirty_pages: bool,
-    /// Its memory owes nothing to a snapshot, and has not been saved yet.
-    is_booted: bool,
-    /// Since its last load or save, whose disk it shares.
-    has_run: bool,
-}
-
-#[async_trait]
-impl Vmm for Process {
-    async fn load(&mut self, _: &Cell, _: &Snapshot) -> Result<()> {
-        Ok(())
-    }
-
-    async fn open_door(&self, _: &Cell) -> Result<Door> {
-        self.jail.open_door()
-    }
-
-    async fn run(&mut self, _: &Cell) -> Result<()> {
-        let request = if self.is_booted && !self.has_run { api::start() } else { api::resume() };
-        self.has_run |= self.api.is_open();
-        self.api.send(request).await
-    }
-
-    async fn save(
-        &mut self,
-        _: &Cell,
-        dir: &Path,
-        content: Content,
-        _: &mut Door,
-    ) -> Result<Snapshot> {
-        self.api.send(api::pause()).await?;
-        self.jail.keep_disk(&dir.join(DISK))?;
-        if let (Content::Disk, Some(snapshot)) = (content, &self.snapshot) {
-            return Ok(Snapshot { content, ..snapshot.at(dir) });
-        }
-        let knew_dirty_pages = std::mem::replace(&mut self.knows_dirty_pages, false);
-        // The diff of a booted VM is whole in itself, however the filesystem treats holes.
-        let is_diff = knew_dirty_pages && (self.can_diff || self.is_booted);
-        let kind = if is_diff { SnapshotType::Diff } else { SnapshotType::Full };
-        let (previous, next) = (self.snapshot.clone(), dir.to_owned());
-        let stands_alone = self.is_booted || !is_diff;
-        let snapshot =
-            blocking(move || memory::begin_generation(previous, stands_alone, &next)).await?;
-
-        let loans = [
-            self.jail.lend(&dir.join(MEMORY), NEW_MEMORY)?,
-            self.jail.lend(&dir.join(STATE), NEW_STATE)?,
-        ];
-        self.api.send(api::save(kind)).await?;
-        for loan in loans {
-            loan.take_back()?;
-        }
-        for (number, drive) in self.drives.iter().enumerate() {
-            fs::hard_link(drive, dir.join(jail::drive_name(number)))?;
-        }
-        Ok(snapshot)
-    }
-
-    fn has_spoiled_snapshot(&self) -> bool {
-        self.has_run
-    }
-
-    fn saved(&mut self, snapshot: &Snapshot) {
-        (self.has_run, self.is_booted) = (false, false);
-        self.snapshot = Some(snapshot.clone());
-        self.knows_dirty_pages = true;
+    async fn adopt(&self, cell: &Cell, image: &Snapshot) -> Result<(Box<dyn Vmm>, Snapshot)> {
+        let (jail, lineage) = (Jail::create(cell)?, Lineage::read(cell)?);
+        let snapshot = lineage.snapshot.clone().unwrap_or_else(|| image.clone());
+        let process = self.process(jail.rejoin().await?, jail, lineage);
+        Ok((Box::new(Process { has_run: true, ..process }), snapshot))
     }
 }

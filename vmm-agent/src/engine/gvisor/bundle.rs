@@ -5,16 +5,24 @@
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fs_err as fs;
+use hearth_images::Layer;
 use hearth_protocol::guest::{BOOT_FILE, Boot, IMAGE_DIR, SCRATCH_DIR, STAGE_DIR};
 use serde_json::json;
 
+use super::users::Users;
 use crate::capacity::Size;
 use crate::cell::Cell;
+use crate::engine::Machine;
+use crate::engine::mounts::PrivateMounts;
 
 pub(super) const GUEST_INIT: &str = "init";
+/// Where a sandbox finds its files, since it may not enter the data folder. Any folder would do
+/// that every host has, and that holds nothing which `runsc` needs.
+const VIEW: &str = "/sys/firmware";
 
 /// All that this gVisor knows. They are the sandbox's own, and mean nothing on the host.
 const CAPABILITIES: &str = "AUDIT_CONTROL AUDIT_READ AUDIT_WRITE BLOCK_SUSPEND BPF CHECKPOINT_RESTORE CHOWN \
@@ -32,21 +40,64 @@ pub(super) fn write_guest_init(dir: &Path, guest_init: &[u8]) -> Result<PathBuf>
 
 pub(super) struct Bundle {
     dir: PathBuf,
+    uid: u32,
+    network: PathBuf,
+    layers: Vec<PathBuf>,
+    size: Size,
 }
 
 impl Bundle {
-    pub(super) fn write(cell: &Cell, guest_init: &Path, size: Size) -> Result<Self> {
-        let bundle = Self { dir: cell.dir().to_owned() };
-        let (root, disk) = (bundle.dir.join("root"), bundle.dir.join("disk"));
+    pub(super) fn new(cell: &Cell, guest_init: &Path, machine: &Machine) -> Result<Self> {
+        let (dir, root) = (cell.dir().to_owned(), cell.dir().join("root"));
         let mount_points = [IMAGE_DIR, SCRATCH_DIR, STAGE_DIR].map(|dir| root.join(&dir[1..]));
-        for dir in mount_points.iter().chain([&disk, &bundle.image(), &bundle.empty_layer()]) {
-            fs::create_dir_all(dir)?;
-        }
+        mount_points.iter().chain([&dir.join("disk")]).try_for_each(fs::create_dir_all)?;
         fs::hard_link(guest_init, root.join(GUEST_INIT))?;
         fs::write(root.join(BOOT_FILE), serde_json::to_vec(&Boot::Gvisor)?)?;
         // A restore checks that the files it had open are unchanged, by size and time.
         fs::File::open(root.join(BOOT_FILE))?.file().set_modified(std::time::UNIX_EPOCH)?;
+        let (uid, network) = (cell.slot().uid(), cell.slot().namespace_path());
+        let layers = machine.layers.iter().map(Layer::tree).collect();
+        Ok(Self { dir, uid, network, layers, size: machine.size })
+    }
 
+    /// Makes it whole for a `runsc create` on this thread.
+    pub(super) fn complete(&self, mounts: &PrivateMounts) -> Result<()> {
+        mounts.hide(VIEW)?;
+        mounts.bind(&self.dir, &new_in_view("cell")?)?;
+        // A read-only overlay takes two layers at least.
+        let (image, empty) = (new_in_view("image")?, [new_in_view("empty")?]);
+        let merge = |layers: &[PathBuf]| mounts.overlay(&[&empty, layers].concat(), &image);
+        let users = Users::rooted_at(self.uid);
+        match self.layers_for(&users, mounts).and_then(|layers| merge(&layers)) {
+            Ok(()) => self.write_config(Some(users)),
+            Err(error) => {
+                merge(&self.layers)?;
+                static SAID: Once = Once::new();
+                SAID.call_once(|| {
+                    tracing::warn!("sandboxes run as root, for want of ID-mapped mounts: {error:#}")
+                });
+                self.write_config(None)
+            }
+        }
+    }
+
+    fn layers_for(&self, users: &Users, mounts: &PrivateMounts) -> Result<Vec<PathBuf>> {
+        let namespace = users.namespace()?;
+        let bind = |(number, layer): (usize, &PathBuf)| {
+            let target = new_in_view(&number.to_string())?;
+            mounts.bind_for(&namespace, layer, &target).with_context(|| format!("{layer:?}"))?;
+            Ok(target)
+        };
+        self.layers.iter().enumerate().map(bind).collect()
+    }
+
+    fn write_config(&self, users: Option<Users>) -> Result<()> {
+        let [root, disk, image] =
+            ["cell/root", "cell/disk", "image"].map(|it| Path::new(VIEW).join(it));
+        let kinds =
+            ["pid", "mount", "ipc", "uts"].into_iter().chain(users.as_ref().map(|_| "user"));
+        let network = json!({ "type": "network", "path": self.network });
+        let namespaces: Vec<_> = kinds.map(|it| json!({ "type": it })).chain([network]).collect();
         let all: Vec<_> =
             CAPABILITIES.split_whitespace().map(|name| format!("CAP_{name}")).collect();
         let config = json!({
@@ -59,7 +110,7 @@ impl Bundle {
                 "capabilities": { "bounding": all, "effective": all, "permitted": all },
             },
             "mounts": [
-                { "destination": IMAGE_DIR, "type": "bind", "source": bundle.image(), "options": ["ro"] },
+                { "destination": IMAGE_DIR, "type": "bind", "source": image, "options": ["ro"] },
                 { "destination": SCRATCH_DIR, "type": "bind", "source": disk },
             ],
             // These turn the second mount into a filesystem of the sandbox's own, kept in one
@@ -68,26 +119,15 @@ impl Bundle {
                 "dev.gvisor.spec.mount.disk.source": disk,
                 "dev.gvisor.spec.mount.disk.type": "tmpfs",
                 "dev.gvisor.spec.mount.disk.share": "container",
-                "dev.gvisor.spec.mount.disk.options": format!("size={}g", size.disk_gib),
+                "dev.gvisor.spec.mount.disk.options": format!("size={}g", self.size.disk_gib),
             },
-            "linux": {
-                "namespaces": [
-                    { "type": "pid" }, { "type": "mount" }, { "type": "ipc" }, { "type": "uts" },
-                    { "type": "network", "path": cell.slot().namespace_path() },
-                ],
-            },
+            "linux": { "namespaces": namespaces, "uidMappings": users, "gidMappings": users },
         });
-        fs::write(bundle.dir.join("config.json"), serde_json::to_vec(&config)?)?;
-        Ok(bundle)
+        Ok(fs::write(self.dir.join("config.json"), serde_json::to_vec(&config)?)?)
     }
+}
 
-    /// Where the merged layers must be mounted when `runsc create` runs.
-    pub(super) fn image(&self) -> PathBuf {
-        self.dir.join("image")
-    }
-
-    /// A read-only overlay takes two layers at least.
-    pub(super) fn empty_layer(&self) -> PathBuf {
-        self.dir.join("empty")
-    }
+fn new_in_view(name: &str) -> Result<PathBuf> {
+    let dir = Path::new(VIEW).join(name);
+    Ok(fs::create_dir(&dir).map(|()| dir)?)
 }

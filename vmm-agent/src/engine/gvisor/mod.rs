@@ -4,25 +4,30 @@
 //! The disk cannot be had apart, but the checkpoint of a halted guest holds little else.
 
 mod bundle;
+mod users;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use fs_err as fs;
-use hearth_images::Layer;
 use tokio::time::timeout;
 
 use self::bundle::Bundle;
 use super::mounts::with_private_mounts;
+use super::origin::Programs;
 use super::{Content, Door, Engine, Machine, Snapshot, Vmm};
+use crate::blocking::blocking;
 use crate::cell::Cell;
 use crate::{Runtime, program};
 
 /// Each cell is a `runsc` root of its own, so one name serves all.
 const CONTAINER: &str = "guest";
+const RUNSC: &str = "runsc";
 const FLAGS: [&str; 6] = [
     "--platform=systrap",
     "--net-disconnect-ok",
@@ -37,13 +42,31 @@ const FLAGS: [&str; 6] = [
 const REDIAL_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Gvisor {
-    runsc: PathBuf,
+    programs: Arc<Programs>,
     guest_init: PathBuf,
 }
 
 impl Gvisor {
-    pub(super) fn new(runtime: &Runtime, dir: &Path, guest_init: &[u8]) -> Result<Self> {
-        Ok(Self { runsc: runtime.runsc(), guest_init: bundle::write_guest_init(dir, guest_init)? })
+    pub(super) fn new(
+        runtime: &Runtime,
+        dir: &Path,
+        vmm: &Path,
+        guest_init: &[u8],
+    ) -> Result<Self> {
+        let programs = Programs::copy(&[runtime.runsc()], None, vmm)?.into();
+        Ok(Self { programs, guest_init: bundle::write_guest_init(dir, guest_init)? })
+    }
+
+    /// A snapshot has the `runsc` and the guest-init that it was made with, whatever the server's.
+    fn sandbox(&self, from: Option<&Snapshot>) -> Sandbox {
+        let base = from.map(|it| &it.base);
+        Sandbox {
+            runsc: base.unwrap_or(&self.programs.dir).join(RUNSC),
+            programs: Arc::clone(&self.programs),
+            guest_init: base.map_or(self.guest_init.clone(), |it| it.join(bundle::GUEST_INIT)),
+            snapshot: from.cloned(),
+            is_frozen: false,
+        }
     }
 
     async fn create(
@@ -52,28 +75,19 @@ impl Gvisor {
         machine: &Machine,
         from: Option<&Snapshot>,
     ) -> Result<Sandbox> {
-        // A snapshot maps the guest-init that it was made with, whatever the server has now.
-        let guest_init =
-            from.map_or(self.guest_init.clone(), |it| it.base.join(bundle::GUEST_INIT));
-        let bundle = Bundle::write(cell, &guest_init, machine.size)?;
-        let mut create = cell.command(&self.runsc)?;
+        let sandbox = self.sandbox(from);
+        let bundle = Bundle::new(cell, &sandbox.guest_init, machine)?;
+        let mut create = cell.command(&sandbox.runsc)?;
         create.args(flags(cell)).arg("create").arg("--bundle").arg(cell.dir()).arg(CONTAINER);
 
-        let mut layers = vec![bundle.empty_layer()];
-        layers.extend(machine.layers.iter().map(Layer::tree));
         let status = with_private_mounts(move |mounts| {
-            mounts.overlay(&layers, &bundle.image())?;
+            bundle.complete(&mounts)?;
             Ok(create.status()?)
         });
         if !status.await?.success() {
             return Err(cell.console().closed().await.context("creating the sandbox"));
         }
-        Ok(Sandbox {
-            runsc: self.runsc.clone(),
-            guest_init,
-            snapshot: from.cloned(),
-            is_frozen: false,
-        })
+        Ok(sandbox)
     }
 }
 
@@ -113,10 +127,19 @@ impl Engine for Gvisor {
     ) -> Result<Box<dyn Vmm>> {
         Ok(Box::new(self.create(cell, machine, Some(snapshot)).await?))
     }
+
+    async fn adopt(&self, cell: &Cell, image: &Snapshot) -> Result<(Box<dyn Vmm>, Snapshot)> {
+        // A checkpoint that is still under way would cut the new channel.
+        cell.cgroup().unfreeze()?;
+        let dir = File::open(cell.dir())?;
+        blocking(move || Ok(dir.lock()?)).await?;
+        Ok((Box::new(self.sandbox(Some(image))), image.clone()))
+    }
 }
 
 struct Sandbox {
     runsc: PathBuf,
+    programs: Arc<Programs>,
     guest_init: PathBuf,
     /// `None` if it was booted.
     snapshot: Option<Snapshot>,
@@ -154,6 +177,7 @@ impl Vmm for Sandbox {
         let Some(base) = self.snapshot.as_ref().map(|snapshot| snapshot.base.clone()) else {
             self.runsc(cell, &checkpoint, Some(dir)).await?;
             fs::hard_link(&self.guest_init, dir.join(bundle::GUEST_INIT))?;
+            self.programs.sign(dir)?;
             return Ok(Snapshot::of_image(dir));
         };
         self.runsc(cell, &checkpoint, Some(dir)).await?;
@@ -169,7 +193,7 @@ impl Vmm for Sandbox {
         false
     }
 
-    fn saved(&mut self, snapshot: &Snapshot) {
+    fn saved(&mut self, _: &Cell, snapshot: &Snapshot) {
         self.snapshot = Some(snapshot.clone());
     }
 }
@@ -182,11 +206,12 @@ impl Sandbox {
             command.arg("--image-path").arg(dir);
         }
         command.arg(CONTAINER);
+        let dir = File::open(cell.dir())?;
         with_private_mounts(move |mounts| {
             // Debian's `runsc` tells the host's own network namespace by files in here that newer
             // kernels show in every namespace, and would refuse to start.
             mounts.hide("/proc/sys/net")?;
-            program::run(&mut command)
+            program::run_holding(&mut command, dir)
         })
         .await
     }

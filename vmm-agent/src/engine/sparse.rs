@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{SeekFrom, copy_file_range, ioctl_ficlone, seek};
 use rustix::io::Errno;
 
-const PAGE: u64 = 4096;
+pub(super) const PAGE: u64 = 4096;
 
 /// Makes `to` like `from`: by reflink where the filesystem can, or else by copying the data alone.
 pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
@@ -56,7 +56,7 @@ pub(super) fn keeps_holes_exactly(dir: &Path) -> Result<bool> {
     Ok(data_ranges(&file)? == [PAGE..2 * PAGE, 3 * PAGE..4 * PAGE])
 }
 
-fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
+pub(super) fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
     let mut ranges: Vec<Range<u64>> = Vec::new();
     loop {
         let start = match seek(file, SeekFrom::Data(ranges.last().map_or(0, |last| last.end))) {

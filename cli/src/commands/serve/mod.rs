@@ -1,31 +1,34 @@
 //! `hearth serve`: a control plane and an agent in one process, joined in memory.
 
+mod reload;
+
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hearth_client::Settings;
-use hearth_control_plane::{ControlPlane, Setup, Store};
+use futures::FutureExt;
+use hearth_control_plane::{ControlPlane, FIRST_ACCOUNT, Setup, Store};
 use hearth_protocol::SealKey;
 use hearth_vmm_agent::{Agent, AgentSetup, EngineKind, listen_for_endpoints};
 use object_store::local::LocalFileSystem;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
+use tokio::signal::unix::SignalKind;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
+use self::reload::Reloader;
 use crate::host::data_dir::{DataDir, DataDirArgs, ForClients, Temporary};
 use crate::host::{self, EngineArgs, config, trust};
 use crate::terminal;
 
 const GUEST_INIT: &[u8] = include_bytes!(env!("GUEST_INIT"));
-/// The one that `hearth env` names. A client may sign for any.
-const REGION: &str = "us-east-1";
 /// For the last states to reach the database. If they do not, the next start reports them again.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
@@ -44,6 +47,9 @@ pub(crate) struct Args {
     /// `debug` adds a line for each step of a launch, a wake and a request
     #[arg(long, env = "HEARTH_LOG", default_value_t = Level::INFO, value_name = "LEVEL")]
     log_level: Level,
+    /// Only say whether it would accept its settings, its data folder and this host
+    #[arg(long)]
+    check: bool,
     /// Serves one `hearth dev` on free ports, until standard input ends, and leaves nothing.
     /// It prints its settings as JSON in place of the ready line
     #[arg(long, hide = true, conflicts_with_all = ["data_dir", "listen", "log_level"])]
@@ -68,6 +74,8 @@ pub(crate) fn run(mut args: Args) -> Result<()> {
 }
 
 async fn serve(args: Args) -> Result<()> {
+    let (signal, mut reloader) =
+        (terminal::signals([SignalKind::terminate(), SignalKind::interrupt()])?, Reloader::new()?);
     // All that can refuse a start comes before anything is made.
     let (mut data_dir, runtime) = (args.data_dir.locate()?, args.engine.runtime()?);
     let mut config = config::read(args.config.as_deref())?;
@@ -84,25 +92,33 @@ async fn serve(args: Args) -> Result<()> {
         args.listen.ip().is_loopback() || api_host.is_some(),
         "beyond loopback the API needs TLS; set `endpoint_domain` in a file for --config"
     );
-    let api_listener = listen_for_api(args.listen).await?;
-    let port = if args.for_dev { 0 } else { config.plane.endpoint_port };
-    let listener = listen_for_endpoints(port, domain.is_none())?;
+    if args.check {
+        return Ok(());
+    }
+    let (port, is_local) =
+        (if args.for_dev { 0 } else { config.plane.endpoint_port }, domain.is_none());
+    let (for_api, for_endpoints) = (args.listen.to_string(), format!("{port} {is_local}"));
+    reloader.keep_only([&for_api, &for_endpoints]);
+    let api_listener = reloader.listener(for_api, listen_for_api(args.listen)).await?;
+    let listener =
+        reloader.listener(for_endpoints, async { listen_for_endpoints(port, is_local) }).await?;
     config.plane.endpoint_port = listener.local_addr()?.port();
     let _claim = data_dir.claim(engine)?;
-    let signal = terminal::stop_signal()?;
-    let stop = async {
+    let is_last = reloader.is_last;
+    let mut stop = pin!(async {
         match args.for_dev {
+            _ if is_last => {}
             // Ctrl-C reaches us too, while the session still needs us to clear up.
             true => drop(tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await),
             false => signal.await,
         }
-    };
+    });
 
     let store = Store::open_sqlite(&data_dir.database()).await?;
-    let key = store.first_key().await?;
-    let seal_key = SealKey::derive(&store.token_secret().await?);
-    fs_err::create_dir_all(data_dir.blobs())?;
-    let blobs = Arc::new(LocalFileSystem::new_with_prefix(data_dir.blobs())?.with_fsync(true));
+    config.plane.first_account = store.first_account().await?;
+    let seal_key = SealKey::derive(&store.token_secrets().await?.0);
+    let blobs =
+        Arc::new(LocalFileSystem::new_with_prefix(data_dir.open_blobs()?)?.with_fsync(true));
     let agent = Agent::start(AgentSetup {
         dir: data_dir.agent(),
         config: config.agent,
@@ -116,7 +132,13 @@ async fn serve(args: Args) -> Result<()> {
     let agent = Arc::new(agent.await?);
 
     let serve_until_stopped = async {
-        let setup = Setup { config: config.plane, store, blobs, host: agent.clone(), seal_key };
+        let setup = Setup {
+            config: config.plane,
+            store: store.clone(),
+            blobs,
+            host: agent.clone(),
+            seal_key,
+        };
         let plane = ControlPlane::start(setup).await?;
         agent.connect(plane.uplink());
 
@@ -125,33 +147,41 @@ async fn serve(args: Args) -> Result<()> {
             format!("https://{host}:{}", address.port())
         });
         let trust = trust::publish(data_dir.path(), authority)?;
-        let settings = Settings {
-            url: url.clone(),
-            region: REGION.into(),
-            key_id: key.id,
-            secret: key.secret,
-            trust,
-        };
-        let ready = match args.for_dev {
-            true => serde_json::to_string(&settings)?,
+        let clients = ForClients { url: url.clone(), trust, authority: authority.into() };
+        data_dir.write_for_clients(&clients)?;
+        data_dir.take_ballast();
+        // After a reload, whoever read the first line may be gone.
+        let _ = terminal::print(match args.for_dev {
+            true => {
+                serde_json::to_string(&clients.settings(store.newest_key(FIRST_ACCOUNT).await?))?
+            }
             false => format!("hearth ready on {url}, engine {engine}"),
-        };
-        data_dir.write_for_clients(&ForClients {
-            settings,
-            account: key.account,
-            authority: authority.into(),
-        })?;
-        terminal::print(ready)?;
-        tokio::select! {
-            () = plane.serve(api_listener, api_host.map(|_| agent.certificates().api_acceptor())) => {}
-            () = stop => tracing::info!("stopping; running microVMs are suspended until the next start"),
-        }
-        anyhow::Ok(())
+        });
+        anyhow::Ok(tokio::select! {
+            () = plane.serve(api_listener, api_host.map(|_| agent.certificates().api_acceptor())) => Next::Stop,
+            () = &mut stop => Next::Stop,
+            () = reloader.wanted(), if !args.for_dev => Next::Reload,
+        })
     };
-    // Even after a failure, since the agent may be running microVMs by now.
-    let (served, stopped) = (serve_until_stopped.await, agent.stop().await);
+    let next = serve_until_stopped.await;
+    // After a failure too, since the agent may be running microVMs by now.
+    let ended = if matches!(next, Ok(Next::Stop)) {
+        tracing::info!("stopping; running microVMs are suspended until the next start");
+        agent.stop().await
+    } else {
+        tracing::info!("leaving; running microVMs run on");
+        agent.leave().await
+    };
     let _ = tokio::time::timeout(LAST_WORDS, agent.heard()).await;
-    served.and(stopped)
+    match next? {
+        Next::Stop => ended,
+        Next::Reload => reloader.reload(stop.now_or_never().is_some()),
+    }
+}
+
+enum Next {
+    Stop,
+    Reload,
 }
 
 /// A data folder keeps its first engine, so that isolation never weakens unnoticed.
