@@ -100,9 +100,11 @@ def lives(s):
         s.delete_checkpoint("..")
     s.update(idle=900, at_deadline="stop")
     s.keepalive(1000)
+    s.allow(["PyPI.org"])
     s.stop()
     info = s.info()
     assert (info["state"], info["idlePolicy"]["maxIdleDurationSeconds"]) == ("STOPPED", 900)
+    assert info["allowedEgress"] == ["pypi.org"]
     assert s.commit("committed") == "1.0"
     assert s.request("GET", "/page", headers={"a": "b"}).json()["headers"]["a"] == "b"
     assert s.usage()["cpuSeconds"] > 0 and s.link().startswith("https://")

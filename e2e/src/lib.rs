@@ -14,7 +14,7 @@ use rustix::thread::UnshareFlags;
 use xshell::{Shell, cmd};
 
 pub use self::buildah::Buildah;
-pub use self::server::Server;
+pub use self::server::{Server, variables};
 
 /// Gives this thread, and all that it starts, a network with nothing but loopback, and its own mounts.
 pub fn seal() -> Result<()> {

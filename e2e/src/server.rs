@@ -4,17 +4,29 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use hearth_client::{Client, Settings};
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
 
+const CONFIG: &str = "config.toml";
+
+/// Reads what `hearth env` has printed.
+pub fn variables(printed: &str) -> Result<HashMap<String, String>> {
+    let words = shlex::split(printed).context("`hearth env` printed no shell code")?;
+    let pairs = words.iter().filter_map(|word| word.split_once('='));
+    Ok(pairs.map(|(name, value)| (name.into(), value.into())).collect())
+}
+
 /// Dropping it stops the server and removes its files.
 pub struct Server {
     dir: TempDir,
     process: Option<Child>,
+    output: Option<BufReader<ChildStdout>>,
+    /// Then its microVMs run on, and only another server can end them.
+    was_killed: bool,
     /// What `hearth env` printed.
     variables: HashMap<String, String>,
     /// The line with which it said that it is ready.
@@ -48,29 +60,55 @@ impl Server {
         Self::start_in(dir, config)
     }
 
-    fn start_in(dir: TempDir, config: &str) -> Result<Self> {
+    /// `dir` may be a mount point.
+    pub fn start_in(dir: TempDir, config: &str) -> Result<Self> {
         let mut server = Self {
             dir,
             process: None,
+            output: None,
+            was_killed: false,
             variables: HashMap::new(),
             ready: String::new(),
             listen: "127.0.0.1:9400",
             environment: Vec::new(),
         };
         server.start_again(config)?;
-        let printed =
-            server.hearth(&["env", "--data-dir", &server.data_dir().to_string_lossy()])?;
-        let words = shlex::split(&printed).context("`hearth env` printed no shell code")?;
-        let pairs = words.iter().filter_map(|word| word.split_once('='));
-        server.variables = pairs.map(|(name, value)| (name.into(), value.into())).collect();
+        server.variables = variables(&server.operate("env")?)?;
         Ok(server)
+    }
+
+    /// Runs one of the operator's commands on its data folder.
+    pub fn operate(&self, line: &str) -> Result<String> {
+        let mut hearth = Self::program();
+        Ok(crate::output(hearth.args(line.split(' ')).arg("--data-dir").arg(self.data_dir()))?.0)
+    }
+
+    pub fn write_config(&self, config: &str) -> Result<()> {
+        Ok(fs_err::write(self.dir.path().join(CONFIG), config)?)
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        let process = self.process.as_ref().context("the server is not running")?;
+        Ok(rustix::process::kill_process(Pid::from_child(process), signal)?)
+    }
+
+    /// Returns when the server is ready again.
+    pub fn reload(&mut self) -> Result<()> {
+        self.signal(Signal::HUP)?;
+        self.await_ready()
+    }
+
+    fn await_ready(&mut self) -> Result<()> {
+        self.ready.clear();
+        self.output.as_mut().context("the server has no output")?.read_line(&mut self.ready)?;
+        ensure!(self.ready.starts_with("hearth ready"), "the server did not start");
+        Ok(())
     }
 
     /// Starts a stopped server on the data folder that it had.
     pub fn start_again(&mut self, config: &str) -> Result<()> {
-        let file = self.dir.path().join("config.toml");
-        fs_err::write(&file, config)?;
-        let mut serve = Self::program();
+        self.write_config(config)?;
+        let (mut serve, file) = (Self::program(), self.dir.path().join(CONFIG));
         serve.arg("serve").arg("--data-dir").arg(self.data_dir()).arg("--config").arg(file);
         serve.args(["--listen", self.listen]).envs(self.environment.clone());
         serve.args(["--engine", &crate::setting("HEARTH_TEST_ENGINE").unwrap_or("auto".into())]);
@@ -81,18 +119,15 @@ impl Server {
             })
         };
         let process = self.process.insert(serve.stdout(Stdio::piped()).spawn()?);
-        self.ready.clear();
-        BufReader::new(process.stdout.take().context("the server has no output")?)
-            .read_line(&mut self.ready)?;
-        ensure!(self.ready.starts_with("hearth ready"), "the server did not start");
-        Ok(())
+        self.output = process.stdout.take().map(BufReader::new);
+        self.await_ready()
     }
 
     /// Returns whether it ended well.
     pub fn stop(&mut self, signal: Signal) -> Result<bool> {
-        let mut process = self.process.take().context("the server is not running")?;
-        rustix::process::kill_process(Pid::from_child(&process), signal)?;
-        Ok(process.wait()?.success())
+        self.signal(signal)?;
+        self.was_killed = signal == Signal::KILL;
+        Ok(self.process.take().map(|mut it| it.wait()).transpose()?.is_some_and(|it| it.success()))
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -144,7 +179,12 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        if self.was_killed && self.process.is_none() {
+            let config = fs_err::read_to_string(self.dir.path().join(CONFIG)).unwrap_or_default();
+            let _ = self.start_again(&config);
+        }
         let _ = self.stop(Signal::TERM);
+        let _ = rustix::mount::unmount(self.dir.path(), rustix::mount::UnmountFlags::DETACH);
         if let Some(bundle) = self.variables.get("AWS_CA_BUNDLE") {
             let _ = std::fs::remove_file(Path::new(bundle));
         }

@@ -43,13 +43,13 @@ impl Engine {
         Ok(self == Self::Firecracker && !has_kvm)
     }
 
-    /// Installs the engine with `bases`, then runs `e2e` programs on it as root, side by side.
-    pub(crate) fn run(
+    /// Installs the engine with `bases`. Returns the variables that `e2e` programs need for it.
+    pub(crate) fn install(
         self,
         machine: &Machine,
         bases: &str,
-        commands: &[Vec<String>],
-    ) -> Result<()> {
+        is_nested: bool,
+    ) -> Result<Vec<String>> {
         machine.install(&PACKAGES)?;
         let busybox = tools::debian(machine, "busybox", "busybox-static")?.join("usr/bin/busybox");
         let mut words = vec![
@@ -57,18 +57,26 @@ impl Engine {
             format!("HEARTH_TEST_BUSYBOX={}", busybox.display()),
             format!("HEARTH_TEST_PYTHON={}", tools::python(machine)?.join("python").display()),
         ];
-        let is_emulated = self.is_emulated()?;
-        if is_emulated {
+        words.extend(is_nested.then(|| "HEARTH_TEST_EMULATED=1".into()));
+        if self.is_emulated()? {
             let dir = tools::firecracker_for_tests(machine)?;
-            words.extend([
-                "HEARTH_TEST_EMULATED=1".into(),
-                format!("HEARTH_FIRECRACKER_DIR={}", dir.display()),
-            ]);
+            words.push(format!("HEARTH_FIRECRACKER_DIR={}", dir.display()));
         }
         let setup =
             [&machine.program("hearth"), "setup", "--engine", self.name(), "--bases", bases];
         machine.as_root(&words).args(setup).run()?;
+        Ok(words)
+    }
 
+    /// The same, and then runs such programs on it as root, side by side.
+    pub(crate) fn run(
+        self,
+        machine: &Machine,
+        bases: &str,
+        commands: &[Vec<String>],
+    ) -> Result<()> {
+        let is_emulated = self.is_emulated()?;
+        let words = self.install(machine, bases, is_emulated)?;
         if is_emulated {
             nested::install(machine)?;
         }

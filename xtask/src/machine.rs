@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
@@ -41,13 +42,27 @@ impl Machine {
         Ok(cmd!(self.sh, "cargo build --locked --release --workspace {targets}").run()?)
     }
 
+    /// Does `work` here, and `more` on another thread meanwhile.
+    pub(crate) fn side_by_side<A, B: Send>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<A>,
+        more: impl FnOnce(&Self) -> Result<B> + Send,
+    ) -> Result<(A, B)> {
+        std::thread::scope(|threads| {
+            let other = threads.spawn(|| more(&Self::new()?));
+            Ok((work(self)?, other.join().expect("running commands does not panic")?))
+        })
+    }
+
     pub(crate) fn install(&self, packages: &[&str]) -> Result<()> {
+        static APT: Mutex<()> = Mutex::new(());
         let is_installed = |package: &&str| {
             let status = self.sh.cmd("dpkg-query").args(["-Wf", "${db:Status-Status}", package]);
             status.quiet().ignore_stderr().read().is_ok_and(|status| status == "installed")
         };
         let missing: Vec<_> = packages.iter().copied().filter(|it| !is_installed(it)).collect();
         if !missing.is_empty() {
+            let _turn = APT.lock();
             eprintln!("Installing {}", missing.join(", "));
             let apt = || {
                 self.as_root(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]).ignore_stdout()

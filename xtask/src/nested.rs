@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 use xshell::cmd;
 
 use crate::machine::{Machine, kept_variables};
@@ -22,25 +23,40 @@ const SCRATCH_SIZE: &str = "64G";
 
 /// Returns the folder of Debian's files, and the kernel in it.
 pub(crate) fn install(machine: &Machine) -> Result<(PathBuf, PathBuf)> {
-    machine.install(&["e2fsprogs", "iproute2", "kmod"])?;
+    machine.install(&["iproute2", "kmod"])?;
     let debian = tools::debian(machine, "nested", PACKAGES)?;
     prepare_kernel(machine, &debian).map(|kernel| (debian, kernel))
 }
 
 /// Returns the exit status of `command`, which may begin with `NAME=VALUE` words.
 pub(crate) fn run(machine: &Machine, workdir: &Path, command: &[String]) -> Result<u8> {
-    let (sh, (debian, kernel)) = (&machine.sh, install(machine)?);
+    boot(machine, new_disk(machine)?.path(), workdir, command)
+}
+
+/// A folder with a blank disk, for one boot after another.
+pub(crate) fn new_disk(machine: &Machine) -> Result<TempDir> {
+    machine.install(&["e2fsprogs"])?;
     let scratch = tempfile::tempdir()?;
     let dir = scratch.path();
-    write_scripts(machine, dir, &debian, workdir, command)?;
     cmd!(
-        sh,
+        machine.sh,
         "/sbin/mke2fs -qF -t ext4 -E lazy_itable_init,lazy_journal_init {dir}/disk {SCRATCH_SIZE}"
     )
     .quiet()
     .ignore_stdout()
     .run()?;
+    Ok(scratch)
+}
 
+pub(crate) fn boot(
+    machine: &Machine,
+    dir: &Path,
+    workdir: &Path,
+    command: &[String],
+) -> Result<u8> {
+    let (sh, (debian, kernel)) = (&machine.sh, install(machine)?);
+    write_scripts(machine, dir, &debian, workdir, command)?;
+    sh.remove_path(dir.join("files"))?;
     let mut virtiofsd = debian_program(machine, &debian, "usr/libexec/virtiofsd")
         .args([
             "--shared-dir=/",

@@ -15,7 +15,7 @@ mount -n -t tmpfs tmpfs /dev/shm
 ln -s /proc/self/fd /dev/fd
 
 echo "$files/modprobe" >/proc/sys/kernel/modprobe
-"$files/modprobe" --all kvm-amd tun veth virtio_blk overlay
+"$files/modprobe" --all kvm-amd loop tun veth virtio_blk overlay
 mount -n -o noinit_itable /dev/vda /run/scratch
 chmod 1777 /run/scratch
 ip link set lo up

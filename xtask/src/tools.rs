@@ -83,6 +83,26 @@ pub(crate) fn guest_packages(machine: &Machine) -> Result<PathBuf> {
     })
 }
 
+/// A static Go program for a guest, built with Debian's Go.
+pub(crate) fn go_app(machine: &Machine) -> Result<PathBuf> {
+    const SOURCE: &str = "e2e/apps/random.go";
+    let dir = once(machine, "go-app", &machine.sh.read_file(SOURCE)?, |dir| {
+        machine.install(&["golang-go"])?;
+        let build = cmd!(machine.sh, "go build -o {dir}/app {SOURCE}").quiet();
+        Ok(build.env("CGO_ENABLED", "0").env("GOCACHE", dir.join("cache")).run()?)
+    })?;
+    Ok(dir.join("app"))
+}
+
+pub(crate) fn cargo_fuzz(machine: &Machine) -> Result<PathBuf> {
+    const PACKAGE: &str = "cargo-fuzz@0.13.1";
+    let dir = once(machine, "cargo-fuzz", PACKAGE, |dir| {
+        Ok(cmd!(machine.sh, "cargo install --quiet --debug --locked --root {dir} {PACKAGE}")
+            .run()?)
+    })?;
+    Ok(dir.join("bin/cargo-fuzz"))
+}
+
 /// Installs what the JavaScript clients and the plugin need, beside them. Returns the path of Node.
 pub(crate) fn node(machine: &Machine) -> Result<String> {
     let find = || cmd!(machine.sh, "sh -c 'command -v npm >/dev/null && command -v node'").read();

@@ -12,13 +12,13 @@ use crate::harness::daemon::Daemon;
 use crate::harness::internet::{self, PRIVATE};
 use crate::harness::{SMALL_GUESTS, World};
 
-#[test]
-fn grpc_websockets_sse_and_the_shell_pass_through_the_endpoint() {
-    World::new().script("protocols.py", &[]);
-}
-
 mod extended {
     use super::*;
+
+    #[test]
+    fn grpc_websockets_sse_and_the_shell_pass_through_the_endpoint() {
+        World::new().script("protocols.py", &[]);
+    }
 
     fn rust_sdk(world: &World) -> aws_sdk_lambdamicrovms::Client {
         let settings = world.settings();

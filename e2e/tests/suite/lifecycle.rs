@@ -140,7 +140,6 @@ async fn without_auto_resume_only_a_call_wakes_it() {
 #[tokio::test]
 async fn no_process_mount_link_or_file_outlives_a_terminate() {
     let world = World::new();
-    let mounts = world.mounts();
     world.build_probe(60).await;
     // Two guests and two networks are made ahead.
     let is_stocked = async || world.listing("cells").len() == 2 && world.links().len() == 1 + 4;
@@ -161,10 +160,7 @@ async fn no_process_mount_link_or_file_outlives_a_terminate() {
         assert!(cell.processes().is_empty() && cell.cgroup().is_none() && !cell.dir.exists());
         assert_eq!(links.difference(&world.links()).count(), 1);
         assert!(world.listing("microvms").is_empty());
-        assert_eq!(world.mounts(), mounts);
-        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", world.pid().unwrap())).unwrap();
-        let mut open =
-            descriptors.filter_map(|descriptor| std::fs::read_link(descriptor.ok()?.path()).ok());
-        assert!(!open.any(|file| file.starts_with(&cell.dir)));
+        assert!(!world.mounts().iter().any(|point| point.starts_with(&cell.dir)));
+        assert!(!world.open_files().iter().any(|file| file.starts_with(&cell.dir)));
     }
 }

@@ -3,21 +3,19 @@
 //! Every test has its own server and its own sealed network. Those in modules named `extended`
 //! run on Firecracker only with `--full`.
 
-mod api;
 mod beyond;
 mod builds;
 mod clients;
 mod clones;
-mod commands;
 mod dockerfiles;
 mod endpoint;
 mod extended;
+mod faults;
 mod guest;
 mod harness;
-mod host;
+mod isolation;
 mod lifecycle;
 mod main_job;
 mod network;
-mod remote;
 mod serverless;
 mod suspends;

@@ -65,39 +65,60 @@ async fn a_build_step_has_the_same_network() {
     );
 }
 
-#[tokio::test]
-async fn a_connector_opens_the_ranges_of_its_subnets_and_no_others() {
-    internet::connect();
-    let subnets =
-        format!("[subnets]\nsubnet-db = ['10.1.0.0/16', '{HOST}/24']\nsubnet-nat = ['0.0.0.0/0']");
-    let world = World::with_probe_in_this_network(&subnets).await;
-    let create = "import boto3, os, sys
+mod extended {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connector_opens_the_ranges_of_its_subnets_and_no_others() {
+        internet::connect();
+        let subnets = format!(
+            "[subnets]\nsubnet-db = ['10.1.0.0/16', '{HOST}/24']\nsubnet-nat = ['0.0.0.0/0']"
+        );
+        let mut world = World::with_probe_in_this_network(&subnets).await;
+        let create = "import boto3, os, sys
 for name in sys.argv[1:]:
     vpc = dict(SubnetIds=[f'subnet-{it}' for it in name.split('-')], NetworkProtocol='IPv4', AssociatedComputeResourceTypes=['MicroVm'])
     boto3.client('lambda-core').create_network_connector(
         Name=name, OperatorRole='arn:aws:iam::123456789012:role/a', Configuration={'VpcEgressConfiguration': vpc})
 print('done')";
-    let mut python = std::process::Command::new(hearth_e2e::setting("HEARTH_TEST_PYTHON").unwrap());
-    world.run_client(python.args(["-c", create, "db", "db-nat", "unmapped"]));
+        let mut python =
+            std::process::Command::new(hearth_e2e::setting("HEARTH_TEST_PYTHON").unwrap());
+        world.run_client(python.args(["-c", create, "db", "db-nat", "unmapped"]));
 
-    let hosts = [&PUBLIC.to_string(), "example.test", PRIVATE[0], PRIVATE[1], NEIGHBOUR, HOST];
-    for (name, reached) in [
-        ("db", &[hosts[2], hosts[4]][..]),
-        ("db-nat", &[hosts[0], hosts[1], hosts[2], hosts[4]]),
-        ("unmapped", &[]),
-    ] {
-        let arn = format!("arn:aws:lambda:us-east-1:{}:network-connector:{name}", world.account());
-        let vm = world
-            .launch(RunMicrovm {
-                egress_network_connectors: Some(vec![arn]),
-                ..launch_of(PROBE, None)
-            })
+        let hosts = [&PUBLIC.to_string(), "example.test", PRIVATE[0], PRIVATE[1], NEIGHBOUR, HOST];
+        for (name, reached) in [
+            ("db", &[hosts[2], hosts[4]][..]),
+            ("db-nat", &[hosts[0], hosts[1], hosts[2], hosts[4]]),
+            ("unmapped", &[]),
+        ] {
+            let arn =
+                format!("arn:aws:lambda:us-east-1:{}:network-connector:{name}", world.account());
+            let vm = world
+                .launch(RunMicrovm {
+                    egress_network_connectors: Some(vec![arn]),
+                    ..launch_of(PROBE, None)
+                })
+                .await;
+            assert_eq!(
+                vm.eval(&format!("[host for host in {hosts:?} if reach(host, {PORT})]")).await,
+                json!(reached),
+                "{name}"
+            );
+            assert_eq!(vm.eval("bool(sh('getent hosts example.test'))").await, !reached.is_empty());
+        }
+
+        // A subnet opens nothing for an account that it is not granted to.
+        world
+            .reconfigure(&format!(
+                "{subnets}\n[accounts.{}]\nsubnets = ['subnet-nat']",
+                world.account()
+            ))
             .await;
+        let arn = format!("arn:aws:lambda:us-east-1:{}:network-connector:db-nat", world.account());
+        let vm = world.find(&world.ok(&format!("run probe --egress {arn}"))).await;
         assert_eq!(
             vm.eval(&format!("[host for host in {hosts:?} if reach(host, {PORT})]")).await,
-            json!(reached),
-            "{name}"
+            json!(hosts[..2])
         );
-        assert_eq!(vm.eval("bool(sh('getent hosts example.test'))").await, !reached.is_empty());
     }
 }

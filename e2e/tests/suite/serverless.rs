@@ -65,18 +65,18 @@ async fn whole_loop(world: &World, project: &Project<'_>, dev_command: &str) {
     assert_fails(project.attempt("info -s test"), "Stack complete-test is not deployed");
 }
 
-#[tokio::test]
-async fn hearth_runs_the_whole_loop() {
-    let world = World::new();
-    whole_loop(&world, &Project::of(Some(&world), COMPLETE), "dev").await;
-}
-
 mod extended {
     use std::net::UdpSocket;
 
     use hearth_e2e::sh;
 
     use super::*;
+
+    #[tokio::test]
+    async fn hearth_runs_the_whole_loop() {
+        let world = World::new();
+        whole_loop(&world, &Project::of(Some(&world), COMPLETE), "dev").await;
+    }
 
     async fn through(framework: &str, dev_command: &str) {
         if hearth_e2e::is_emulated() {

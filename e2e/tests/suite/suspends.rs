@@ -7,31 +7,9 @@ use hearth_e2e::{is_emulated, until};
 use hearth_protocol::api::MicrovmState::{Running, Suspended};
 use hearth_protocol::host::Change;
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{SMALL_GUESTS, Vm, World, denial, processes_in};
-
-/// Adds random bytes to the guest's memory and to a file, which every other time is left unsynced.
-async fn remember(vm: &Vm) -> Value {
-    vm.eval(
-        "memory = globals().get('memory', []) + [os.urandom(256 << 10)]
-        with open('/state', 'ab') as file: file.write(memory[-1])
-        if len(memory) % 2: os.sync()
-        None",
-    )
-    .await;
-    recall(vm).await
-}
-
-/// Reads the file from the disk where the engine allows it, and not from the guest's cache.
-async fn recall(vm: &Vm) -> Value {
-    vm.eval(
-        "from zlib import crc32
-        with open('/state') as file: os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        [crc32(b''.join(memory)), crc32(Path('/state').read_bytes()), os.getpid(), socket.gethostname()]",
-    )
-    .await
-}
 
 async fn assert_clock_is_right(vm: &Vm) {
     let now = || UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
@@ -44,7 +22,7 @@ async fn assert_clock_is_right(vm: &Vm) {
 async fn survive(world: &World, from_disk: &[bool]) {
     let vm = world.probe().await;
     for &from_disk in from_disk {
-        let state = remember(&vm).await;
+        let state = vm.remember().await;
         let cell = world.cell_of(&vm).unwrap().dir;
         vm.suspend().await;
         if from_disk {
@@ -52,7 +30,7 @@ async fn survive(world: &World, from_disk: &[bool]) {
         }
         // Long enough for a clock that had stood still to be found out.
         tokio::time::sleep(Duration::from_millis(if is_emulated() { 1500 } else { 200 })).await;
-        assert_eq!(recall(&vm).await, state);
+        assert_eq!(vm.recall().await, state);
         assert_eq!(world.cell_of(&vm).unwrap().dir != cell, from_disk);
         assert_clock_is_right(&vm).await;
     }
@@ -65,12 +43,11 @@ async fn memory_files_and_the_clock_survive_six_suspends_with_and_without_the_pr
     survive(&World::with_probe().await, &[false, true, false, false, true, true]).await;
 }
 
-#[tokio::test]
-async fn requests_in_flight_across_suspends_are_all_answered() {
+async fn answer_across_suspends(cycles: u64) {
     let world = World::with_probe().await;
     let vm = world.probe().await;
     let counting = async {
-        for expected in 1..=30 {
+        for expected in 1..=3 * cycles {
             assert_eq!(vm.eval("count = globals().get('count', 0) + 1\ncount").await, expected);
             if expected % 3 == 0 {
                 vm.ask(Change::Suspend).await;
@@ -78,20 +55,27 @@ async fn requests_in_flight_across_suspends_are_all_answered() {
         }
     };
     let others = (0..3).map(async |_| {
-        for _ in 0..20 {
+        for _ in 0..2 * cycles {
             assert_eq!(vm.get("/").await.status(), 200);
         }
     });
     tokio::join!(counting, futures::future::join_all(others));
-    assert!(vm.eval("sum(name == 'resume' for name, _ in hooks)").await.as_u64().unwrap() >= 9);
+    assert!(
+        vm.eval("sum(name == 'resume' for name, _ in hooks)").await.as_u64().unwrap() >= cycles - 1
+    );
     assert!(world.cell_of(&vm).is_some());
 }
 
 #[tokio::test]
-async fn a_stop_keeps_every_microvm_and_a_crash_keeps_the_suspended() {
+async fn requests_in_flight_across_suspends_are_all_answered() {
+    answer_across_suspends(if is_emulated() { 10 } else { 100 }).await;
+}
+
+#[tokio::test]
+async fn a_stop_and_a_crash_keep_every_microvm() {
     let mut world = World::with_probe().await;
     let (awake, asleep) = (world.probe().await, world.probe().await);
-    let states = (remember(&awake).await, remember(&asleep).await);
+    let states = (awake.remember().await, asleep.remember().await);
     asleep.suspend().await;
     // The stop is the host's doing, so these must not cost it its life.
     awake.eval("faults.update(suspend=500, resume=500)").await;
@@ -104,45 +88,49 @@ async fn a_stop_keeps_every_microvm_and_a_crash_keeps_the_suspended() {
     world.restart(SMALL_GUESTS).await;
     awake.reaches(Running).await;
     assert_eq!(asleep.state().await, Suspended);
-    assert_eq!((recall(&awake).await, recall(&asleep).await), states);
+    assert_eq!((awake.recall().await, asleep.recall().await), states);
 
+    // All that a crash leaves is swept away, but for the running guest.
     asleep.suspend().await;
-    let cells = world.listing("cells");
+    let (state, cell, cells) =
+        (awake.remember().await, world.cell_of(&awake).unwrap(), world.listing("cells"));
+    world.crash("").await;
+    assert_eq!(cells.iter().filter(|cell| !processes_in(cell).is_empty()).count(), 1);
+    assert_eq!((awake.recall().await, asleep.recall().await), (state.clone(), states.1));
+    assert_eq!(world.cell_of(&awake).unwrap().dir, cell.dir);
+
+    // Its next save builds on those of the server before. One that dies unattended has run past its
+    // last save, which therefore must not be loaded.
+    awake.eval("faults.clear()").await;
+    awake.suspend().await;
+    let doomed = world.cell_of(&asleep).unwrap();
     world.stop(Signal::KILL).unwrap();
+    doomed.kill();
     world.restart(SMALL_GUESTS).await;
-    assert!(cells.iter().all(|cell| processes_in(cell).is_empty()));
-    assert_eq!(recall(&asleep).await, states.1);
-    // It has run past its last save, which therefore must not be loaded.
-    assert_eq!(awake.end().await, "Internal service error.");
-    assert_eq!(world.listing("microvms"), [asleep.id.to_string()].into());
+    assert_eq!(awake.recall().await, state);
+    assert_eq!(asleep.end().await, "Internal service error.");
+    assert_eq!(world.listing("microvms"), [awake.id.to_string()].into());
 }
 
 #[tokio::test]
 async fn a_failed_save_or_load_loses_nothing() {
     let world = World::with_probe().await;
     let vm = world.probe().await;
-    let state = remember(&vm).await;
+    let state = vm.remember().await;
     let saved = world.agent_dir("microvms").join(vm.id.to_string());
     let resumes = async || vm.eval("sum(name == 'resume' for name, _ in hooks)").await;
 
-    // With a file in the way the save cannot begin, and on a tiny filesystem it fails once begun.
-    for (count, obstruct, clear) in [
-        (1, format!("touch {saved:?}"), format!("rm {saved:?}")),
-        (
-            2,
-            format!("mkdir {saved:?}; mount -t tmpfs -o size=64k tmpfs {saved:?}"),
-            format!("umount {saved:?}"),
-        ),
-    ] {
-        hearth_e2e::sh(&obstruct).unwrap();
+    // On the first filesystem the save cannot begin, and on the second it fails once begun.
+    for (count, options) in [(1, "ro"), (2, "size=64k")] {
+        hearth_e2e::sh(&format!("mount -t tmpfs -o {options} tmpfs {saved:?}")).unwrap();
         let refusal = world.hearth(&["suspend", &vm.id.to_string()]).unwrap_err().to_string();
         assert!(refusal.contains("still RUNNING, with its state intact"), "{refusal}");
         assert_eq!(resumes().await, count);
-        hearth_e2e::sh(&clear).unwrap();
-        assert_eq!(recall(&vm).await, state);
+        hearth_e2e::sh(&format!("umount {saved:?}")).unwrap();
+        assert_eq!(vm.recall().await, state);
     }
 
-    let state = remember(&vm).await;
+    let state = vm.remember().await;
     vm.suspend().await;
     world.lose_kept_process(&vm).await;
     let hidden = saved.with_extension("hidden");
@@ -150,7 +138,7 @@ async fn a_failed_save_or_load_loses_nothing() {
     assert_eq!(denial(&vm.get("/").await), (502, "MICROVM_CONNECT_FAILED"));
     vm.reaches(Suspended).await;
     fs::rename(&hidden, &saved).unwrap();
-    assert_eq!(recall(&vm).await, state);
+    assert_eq!(vm.recall().await, state);
 }
 
 #[tokio::test]
@@ -172,14 +160,22 @@ async fn short_of_memory_the_host_drops_kept_processes_and_refuses_launches() {
 
     restart_with_reserve(&mut world, available_mib * 2 / 3).await;
     let vm = world.probe().await;
-    let state = remember(&vm).await;
+    let state = vm.remember().await;
     vm.suspend().await;
     until("its process is dropped", async || world.cell_of(&vm).is_none()).await;
-    assert_eq!(recall(&vm).await, state);
+    assert_eq!(vm.recall().await, state);
 }
 
 mod extended {
     use super::*;
+
+    #[tokio::test]
+    async fn a_hundred_suspends_lose_no_request_when_emulated_either() {
+        if !is_emulated() {
+            return eprintln!("skipped: the core test has as many where guests are not emulated");
+        }
+        answer_across_suspends(100).await;
+    }
 
     #[tokio::test]
     async fn a_guest_of_the_default_burst_survives_twenty_suspends() {

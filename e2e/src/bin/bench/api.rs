@@ -33,9 +33,9 @@ impl Ours {
         let copy = sqlx::query(
             "WITH RECURSIVE copies(number) AS (SELECT 1 UNION ALL SELECT number + 1 FROM copies WHERE number < $1)
              INSERT INTO microvms (id, account, image, version, build, epoch, state, reason, endpoint,
-                tags, settings, lifetime, checkpoints, started_at, terminated_at)
+                tags, settings, lifetime, checkpoints, allowed_egress, memory_mib, started_at, terminated_at)
              SELECT 'microvm-' || lower(hex(randomblob(16))), account, image, version, build, epoch, state, reason, endpoint,
-                tags, settings, lifetime, checkpoints, started_at - number, terminated_at
+                tags, settings, lifetime, checkpoints, allowed_egress, memory_mib, started_at - number, terminated_at
              FROM copies, (SELECT * FROM microvms WHERE terminated_at IS NOT NULL LIMIT 1)",
         );
         anyhow::ensure!(

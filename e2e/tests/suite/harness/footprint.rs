@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hearth_e2e::until;
 use rustix::process::{Pid, Signal, kill_process};
+use walkdir::WalkDir;
 
 use super::{Vm, World};
 
@@ -55,8 +56,25 @@ impl World {
         kib.unwrap().parse::<u64>().unwrap() >> 10
     }
 
-    pub(crate) fn mounts(&self) -> String {
-        fs::read_to_string(format!("/proc/{}/mountinfo", self.pid().unwrap())).unwrap()
+    /// The mount points below its data folder.
+    pub(crate) fn mounts(&self) -> BTreeSet<PathBuf> {
+        let table = fs::read_to_string(format!("/proc/{}/mountinfo", self.pid().unwrap())).unwrap();
+        let points = table.lines().map(|line| Path::new(line.split(' ').nth(4).unwrap()));
+        points.filter(|it| it.starts_with(self.data_dir())).map(Into::into).collect()
+    }
+
+    /// What its descriptors lead to.
+    pub(crate) fn open_files(&self) -> Vec<PathBuf> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid().unwrap())).unwrap();
+        descriptors.filter_map(|descriptor| fs::read_link(descriptor.ok()?.path()).ok()).collect()
+    }
+
+    /// The IDs of the account's own layers.
+    pub(crate) fn layers(&self) -> BTreeSet<String> {
+        self.listing(&format!("layers/{}", self.account()))
+            .into_iter()
+            .filter(|it| it.len() == 64)
+            .collect()
     }
 }
 
@@ -71,13 +89,18 @@ impl Cell {
 
     /// Its cgroup's folder, if that exists.
     pub(crate) fn cgroup(&self) -> Option<PathBuf> {
-        let servers = ["/sys/fs/cgroup", "/sys/fs/cgroup/freezer"]
-            .into_iter()
-            .filter_map(|it| fs::read_dir(it).ok());
-        servers
-            .flatten()
-            .map(|server| server.unwrap().path().join(self.name()))
-            .find(|dir| dir.exists())
+        self.cgroup_of("freezer")
+    }
+
+    /// On v1 each controller has one.
+    pub(crate) fn cgroup_of(&self, controller: &str) -> Option<PathBuf> {
+        let mount = Path::new("/sys/fs/cgroup");
+        let tree = Some(mount.join(controller)).filter(|it| it.exists()).unwrap_or(mount.into());
+        let groups = WalkDir::new(tree).max_depth(3).into_iter();
+        let mut groups = groups
+            .filter_entry(|it| it.depth() == 0 || it.path().to_string_lossy().contains("hearth-"))
+            .flatten();
+        groups.find(|it| it.file_name() == self.name()).map(|it| it.into_path())
     }
 
     pub(crate) fn kill(&self) {

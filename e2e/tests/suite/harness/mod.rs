@@ -1,5 +1,6 @@
 //! A server with the probe app, and the few things that tests do with them.
 
+mod cap;
 pub(crate) mod daemon;
 mod footprint;
 pub(crate) mod image;
@@ -25,6 +26,7 @@ use strum::VariantArray;
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
+pub(crate) use self::cap::Cap;
 pub(crate) use self::footprint::processes_in;
 pub(crate) use self::vm::Vm;
 
@@ -49,14 +51,24 @@ impl World {
         Self::around(Server::start(config).unwrap())
     }
 
-    fn around(server: Server) -> Self {
+    pub(crate) fn around(server: Server) -> Self {
         Self { api: server.client(), server }
     }
 
-    /// Lets the runtime turn, so that clients notice that their connections are gone.
     pub(crate) async fn restart(&mut self, config: &str) {
         self.server.start_again(config).unwrap();
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        let_clients_notice().await;
+    }
+
+    pub(crate) async fn reload(&mut self) {
+        self.server.reload().unwrap();
+        let_clients_notice().await;
+    }
+
+    /// Kills the server, and starts it again with `more` after [`SMALL_GUESTS`].
+    pub(crate) async fn crash(&mut self, more: &str) {
+        self.server.stop(rustix::process::Signal::KILL).unwrap();
+        self.restart(&format!("{SMALL_GUESTS}{more}")).await;
     }
 
     /// `more` follows [`SMALL_GUESTS`] in the file.
@@ -189,7 +201,7 @@ impl World {
         command
     }
 
-    async fn adopt(&self, record: Microvm) -> Vm {
+    pub(crate) async fn adopt(&self, record: Microvm) -> Vm {
         let app = self.api.app(&record, token::DEFAULT_PORT).await.unwrap();
         Vm { id: record.summary.microvm_id, record, app, api: self.api.clone() }
     }
@@ -207,6 +219,15 @@ impl DerefMut for World {
     fn deref_mut(&mut self) -> &mut Server {
         &mut self.server
     }
+}
+
+/// They find that their connections are gone only when the runtime turns.
+async fn let_clients_notice() {
+    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+}
+
+pub(crate) fn is_on_gvisor() -> bool {
+    setting("HEARTH_TEST_ENGINE").unwrap() == "gvisor"
 }
 
 pub(crate) fn launch_of(image: &str, idle_policy: Option<IdlePolicy>) -> RunMicrovm {

@@ -26,6 +26,28 @@ impl Vm {
         serde_json::from_str(&text).unwrap()
     }
 
+    /// Adds random bytes to the guest's memory and to a file, which every other time is left unsynced.
+    pub(crate) async fn remember(&self) -> Value {
+        self.eval(
+            "memory = globals().get('memory', []) + [os.urandom(256 << 10)]
+            with open('/state', 'ab') as file: file.write(memory[-1])
+            if len(memory) % 2: os.sync()
+            None",
+        )
+        .await;
+        self.recall().await
+    }
+
+    /// Reads the file from the disk where the engine allows it, and not from the guest's cache.
+    pub(crate) async fn recall(&self) -> Value {
+        self.eval(
+            "from zlib import crc32
+            with open('/state') as file: os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            [crc32(b''.join(memory)), crc32(Path('/state').read_bytes()), os.getpid(), socket.gethostname()]",
+        )
+        .await
+    }
+
     pub(crate) async fn get(&self, path: &str) -> Response {
         self.app.get(path).send().await.unwrap()
     }

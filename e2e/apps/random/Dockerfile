@@ -1,0 +1,3 @@
+FROM hearth.internal/node
+COPY . /
+CMD ["node", "/server.mjs"]
