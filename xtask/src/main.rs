@@ -3,8 +3,10 @@
 mod bench;
 mod demo;
 mod engines;
+mod fuzz;
 mod machine;
 mod nested;
+mod power_cut;
 mod test;
 mod tools;
 
@@ -24,6 +26,8 @@ enum Task {
     Test(test::Args),
     /// Time launches, wakes and rebuilds, each beside its baseline
     Bench(bench::Args),
+    /// Feed random input to the parsers
+    Fuzz(fuzz::Args),
     /// Run a command as root in a VM that has a working /dev/kvm and this machine's files
     Nested {
         #[arg(last = true, required = true)]
@@ -44,6 +48,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Demo => demo::run(&machine)?,
         Task::Test(args) => test::run(&machine, &args)?,
         Task::Bench(args) => bench::run(&machine, &args)?,
+        Task::Fuzz(args) => fuzz::run(&machine, &args)?,
         Task::Nested { command } => {
             return Ok(nested::run(&machine, &std::env::current_dir()?, &command)?.into());
         }
