@@ -87,6 +87,20 @@ paths:
               properties:
                 seconds: { type: integer, minimum: 1, description: From now. By default its maximum duration }
       responses: *microvm
+  /microvms/{microvmIdentifier}/egress:
+    parameters: [*id]
+    put:
+      operationId: SetEgress
+      tags: [microvms]
+      summary: Replaces its allow-list, and cuts the connections that the new one does not allow
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                allowedEgress: &allowed { $ref: "#/components/schemas/AllowList" }
+      responses: *microvm
   /microvms/{microvmIdentifier}/stop:
     parameters: [*id]
     post:
@@ -642,6 +656,11 @@ components:
   schemas:
     Name: { type: string, pattern: "^[a-zA-Z0-9][a-zA-Z0-9._-]*$", maxLength: 64 }
     Tags: { type: object, maxProperties: 50, additionalProperties: { type: string } }
+    AllowList:
+      type: [array, "null"]
+      maxItems: 1000
+      description: The only places that it may connect to. An empty one closes all, and null is all that its connector opens
+      items: { type: string, examples: [203.0.113.0/24, pypi.org, "*.github.com"] }
     Login: { type: object, properties: { registry: { type: string }, username: { type: string } } }
     IdlePolicy:
       type: [object, "null"]
@@ -668,6 +687,7 @@ components:
           properties:
             name: *name
             tags: *tags
+            allowedEgress: *allowed
             environment:
               type: object
               writeOnly: true
@@ -703,6 +723,7 @@ components:
             startedAt: { type: number }
             deadline: { type: number }
             terminatedAt: { type: [number, "null"] }
+            allowedEgress: *allowed
             forkedFrom: { type: [string, "null"] }
             checkpoints:
               type: array
@@ -721,6 +742,8 @@ components:
             arguments: { type: object, additionalProperties: { type: string } }
             secrets: { type: object, writeOnly: true, additionalProperties: { type: string, contentEncoding: base64 } }
             noCache: { type: boolean }
+            allowedEgress: *allowed
+            startAfterRestore: { type: boolean, description: Each microVM starts the app for itself }
         codeArtifact:
           type: object
           properties:
