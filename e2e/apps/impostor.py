@@ -19,6 +19,6 @@ while True:
         link.sendall(SETTINGS)
         while heard := link.recv(4096):
             told.write(heard)
-            if heard.endswith(b"\n"):
+            if b"null\n" in heard:
                 link.sendall(STATUS_OK + frame(0, 1, 1, REPLY))
     time.sleep(0.02)

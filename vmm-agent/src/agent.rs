@@ -34,6 +34,7 @@ use crate::{AgentConfig, Certificates, EngineKind, GuestLimits, Runtime, build};
 pub struct AgentSetup {
     /// An absolute path that only this agent uses, and only root can enter.
     pub dir: PathBuf,
+    /// One that has passed its [`check`](AgentConfig::check).
     pub config: AgentConfig,
     /// From [`listen_for_endpoints`](crate::listen_for_endpoints).
     pub listener: TcpListener,

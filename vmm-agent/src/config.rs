@@ -4,10 +4,12 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use hearth_images::{Limits, Routes};
 use ipnet::Ipv4Net;
 
-use crate::Domain;
+use crate::cell::Cgroup;
+use crate::{Domain, tls};
 
 #[derive(Clone, Debug)]
 pub struct AgentConfig {
@@ -28,6 +30,18 @@ pub struct AgentConfig {
     pub link_range: Ipv4Net,
     pub build_limits: Limits,
     pub routes: Routes,
+}
+
+impl AgentConfig {
+    /// Tries the settings that name things outside the data folder. Blocks.
+    pub fn check(&self) -> Result<()> {
+        let prefix = self.link_range.prefix_len();
+        ensure!((12..=28).contains(&prefix), "link_range must be a /12 to a /28");
+        if let Some(Domain { name, certificate: Some((chain, key)) }) = &self.domain {
+            tls::read(name, chain, key)?;
+        }
+        Cgroup::parent_at(&self.cgroup_parent).map(drop)
+    }
 }
 
 /// For each guest, beyond what follows from its image's memory.

@@ -92,7 +92,7 @@ impl File {
                 disk_gib: self.guest_disk_gib.unwrap_or(const { NonZero::new(8).unwrap() }),
                 connections: self
                     .guest_connections
-                    .unwrap_or(const { NonZero::new(4096).unwrap() }),
+                    .unwrap_or(const { NonZero::new(2000).unwrap() }),
                 log_kib_per_second: self
                     .guest_log_kib_per_second
                     .unwrap_or(const { NonZero::new(1024).unwrap() }),

@@ -64,6 +64,8 @@ impl PrivateMounts {
             open.iter().map(|dir| format!("/proc/self/fd/{}", dir.as_raw_fd())).collect();
         let options = CString::new(format!("lowerdir={}", names.join(":")))?;
         let flags = MountFlags::RDONLY | MountFlags::NODEV;
-        mount::mount("overlay", target, "overlay", flags, &*options).context("merging the layers")
+        mount::mount("overlay", target, "overlay", flags, &*options)
+            .map_err(io::Error::from)
+            .context("merging the layers")
     }
 }

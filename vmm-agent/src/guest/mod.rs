@@ -26,6 +26,8 @@ use crate::engine::{Content, Door, Engine, Link, Snapshot, Vmm};
 pub(crate) const HEAD_START: Duration = Duration::from_millis(400);
 /// For a guest to come up and answer. An emulated one takes seconds to boot.
 const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
+/// Whoever dials and stays silent must not keep guest-init waiting behind it.
+const PASSWORD_PATIENCE: Duration = Duration::from_secs(5);
 /// For a VMM to read or write all of a large guest's memory on a slow disk.
 const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -119,10 +121,11 @@ impl Guest {
             loop {
                 let Ok(connection) = Connection::over(door.accept().await?).await else { continue };
                 tracing::debug!("the guest has dialled");
-                if let Some(password) = password
-                    && !connection.channel().call(Password).await.is_ok_and(|it| it.is(password))
-                {
-                    continue;
+                if let Some(password) = password {
+                    let told = timeout(PASSWORD_PATIENCE, connection.channel().call(Password));
+                    if !matches!(told.await, Ok(Ok(told)) if told.is(password)) {
+                        continue;
+                    }
                 }
                 match connection.channel().call(thaw()).await {
                     Err(CallError::Cut(_)) => {}

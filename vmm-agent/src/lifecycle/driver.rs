@@ -12,6 +12,7 @@ use super::end::End;
 use super::gate::Gate;
 use super::handover::Note;
 use super::jobs::Task;
+use super::pulse::Pulse;
 use super::queue::{Heading, Queue, Request};
 use super::saved::{Cause, Debt, Left, Manifest, SavedCheckpoint, SavedState, Suspension};
 use super::{Capture, Instance};
@@ -39,6 +40,8 @@ pub(super) struct Driver {
     pub(super) log: Log,
     /// While the app runs.
     pub(super) follower: Option<Follower>,
+    /// Of the channel that was opened last.
+    pub(super) pulse: Option<Pulse>,
     pub(super) noted: Option<Note>,
 }
 
@@ -110,6 +113,7 @@ impl Driver {
             saved: services.saved.of(id),
             most_connections: services.guests.connections.get() as usize,
             displaced_mib: Default::default(),
+            is_saving: Default::default(),
             retry_at: Default::default(),
             hook_port: template.recipe.hooks.port,
             size: template.machine.size,
@@ -134,6 +138,7 @@ impl Driver {
             checkpoints: Vec::new(),
             template,
             guest: None,
+            pulse: None,
             noted: None,
         };
         (driver, queued)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hearth_protocol::api::{Amendment, TakeCheckpoint};
 use hearth_protocol::host::{Change, Child, Job, LaunchSpec, Refusal};
-use hearth_protocol::{AllowList, Timestamp};
+use hearth_protocol::{AllowList, Egress, Timestamp};
 use tokio::sync::oneshot;
 
 use super::driver::{Driver, Phase, launch_child};
@@ -130,13 +130,20 @@ impl Driver {
         let mut spec = self.instance.spec();
         let rested = if let Phase::Suspended(since) = phase { Some(*since) } else { None };
         spec.egress.only = list;
-        if let Some(guest) = &self.guest {
-            let set = guest.cell().slot().set_list(&spec.egress).await;
-            set.map_err(|error| unable("Its egress was not changed", error))?;
+        self.filter(&spec.egress).await?;
+        if let Err(refusal) = self.store(spec.clone(), rested).await {
+            self.filter(&self.instance.spec().egress).await?;
+            return Err(refusal);
         }
-        self.instance.egress.lock().clone_from(&spec.egress);
+        *self.instance.egress.lock() = spec.egress;
         self.report_amended();
-        self.store(spec, rested).await
+        Ok(())
+    }
+
+    async fn filter(&self, egress: &Egress) -> Done {
+        let Some(guest) = &self.guest else { return Ok(()) };
+        let set = guest.cell().slot().set_list(egress).await;
+        set.map_err(|error| unable("Its egress was not changed", error))
     }
 
     /// For the next server.

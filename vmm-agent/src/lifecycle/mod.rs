@@ -39,6 +39,7 @@ mod visit;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hearth_protocol::api::{Lifetime, MicrovmState};
@@ -75,6 +76,8 @@ pub(crate) struct Instance {
     most_connections: usize,
     /// What it held when it was suspended for want of memory, until it is woken for that.
     displaced_mib: Mutex<Option<u64>>,
+    /// For a suspend, and past all that its guest could drag out.
+    is_saving: AtomicBool,
     /// After a save or a wake has failed, when the next may be tried unasked.
     retry_at: Mutex<Option<Timestamp>>,
     /// The port of the app's hooks, if it has any.

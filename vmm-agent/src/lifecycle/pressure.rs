@@ -1,6 +1,8 @@
 //! Suspends microVMs while the host is short of memory, and wakes them when that has passed.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use hearth_protocol::api::MicrovmState;
 use tokio::time::sleep;
@@ -10,21 +12,26 @@ use super::queue::Request;
 use super::saved::Cause;
 use crate::agent::Services;
 
+/// For a guest's hooks and its freeze, which it could drag out while memory runs out.
+const GUESTS_TURN: Duration = Duration::from_secs(5);
+
 /// Never returns. It has one under way at a time, so that each shows in the next measurement.
 pub(crate) async fn relieve_pressure(services: &Services) {
-    let mut last: Option<Arc<Instance>> = None;
+    let mut last: Option<(Arc<Instance>, Instant)> = None;
     loop {
         let measured = services.capacity.measure();
-        let is_passing = |it: &mut Arc<Instance>| {
-            matches!(*it.state.lock(), MicrovmState::Suspending | MicrovmState::Pending)
-        };
-        last.take_if(|it| !is_passing(it));
+        last.take_if(|(it, since)| {
+            let dawdles = since.elapsed() > GUESTS_TURN && !it.is_saving.load(Relaxed);
+            !matches!(*it.state.lock(), MicrovmState::Suspending | MicrovmState::Pending)
+                || (measured.is_dire && dawdles)
+        });
         if last.is_none() {
             let all = services.instances.read();
             let chosen = match measured.spare_mib {
                 Some(spare) => {
                     let fits = |it: &&Arc<Instance>| {
-                        it.displaced_mib.lock().take_if(|mib| *mib < spare).is_some()
+                        it.may_be_tried()
+                            && it.displaced_mib.lock().take_if(|mib| *mib < spare).is_some()
                     };
                     all.values().find(fits).map(|it| (it, Request::Resume))
                 }
@@ -35,7 +42,9 @@ pub(crate) async fn relieve_pressure(services: &Services) {
                     idlest.map(|it| (it, Request::Suspend(Cause::Pressure)))
                 }
             };
-            last = chosen.and_then(|(it, request)| it.ask(request).ok().map(|()| Arc::clone(it)));
+            last = chosen
+                .filter(|(it, request)| it.ask(*request).is_ok())
+                .map(|(it, _)| (Arc::clone(it), Instant::now()));
         }
         sleep(measured.good_for).await;
     }
@@ -45,6 +54,10 @@ impl Instance {
     fn may_be_displaced(&self) -> bool {
         *self.state.lock() == MicrovmState::Running
             && self.lifetime().wakes_on_request()
-            && self.retry_at.lock().is_none_or(|at| at.remaining().is_zero())
+            && self.may_be_tried()
+    }
+
+    fn may_be_tried(&self) -> bool {
+        self.retry_at.lock().is_none_or(|at| at.remaining().is_zero())
     }
 }

@@ -4,6 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use hearth_protocol::Timestamp;
 use hearth_protocol::api::{AtDeadline, IdlePolicy};
 use hearth_protocol::guest::{Ending, Measure, Wait};
@@ -13,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::driver::{Driver, Phase};
 use super::end::End;
 use super::jobs::Task;
-use super::pulse;
+use super::pulse::Pulse;
 use super::queue::Request;
 use super::saved::{Cause, Suspension};
 use crate::engine::Content;
@@ -109,7 +110,7 @@ impl Driver {
                 Ok(ending) => self.explain(ending),
                 Err(_) => self.lost_touch().await,
             }),
-            () = pulse::fails(channel, self.services.guests.patience) => Err(self.lost_touch().await),
+            Some(()) = OptionFuture::from(self.pulse.as_ref().map(Pulse::fails)) => Err(self.lost_touch().await),
             error = self.guest_ends() => Err(error.into()),
         }
     }

@@ -1,14 +1,17 @@
 //! The changes of state themselves. Only the driver's task calls these.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hearth_protocol::Timestamp;
 use hearth_protocol::api::{Hook, MicrovmState};
+use hearth_protocol::host::Refusal;
 
 use super::driver::{Driver, Phase};
 use super::end::End;
 use super::metadata;
+use super::pulse::Pulse;
 use super::queue::Heading;
 use super::rest::idle_time;
 use super::saved::{Cause, Debt, SavedState, Suspension};
@@ -40,7 +43,10 @@ impl Driver {
         }
         let held_mib = self.guest()?.cell().cgroup().held_mib();
         self.put_to_sleep(&channel, cause).await?;
-        match self.save(cause, Content::Whole).await {
+        self.instance.is_saving.store(true, Relaxed);
+        let saved = self.save(cause, Content::Whole).await;
+        self.instance.is_saving.store(false, Relaxed);
+        match saved {
             Ok(suspension) => {
                 if cause == Cause::Pressure {
                     self.end_guest().await;
@@ -109,9 +115,15 @@ impl Driver {
             self.back_to_disk(suspension).await;
             if !was_kept {
                 tracing::error!("it stays suspended, as it could not be woken: {error:#}");
-                return Ok(
-                    self.stay_at_rest(suspension, error.downcast_ref().map(Unfit::to_string))
-                );
+                let unfit = error.downcast_ref().map(Unfit::to_string);
+                let is_owed = matches!(suspension.cause, Cause::Pressure | Cause::Shutdown);
+                let comes_back = is_owed && unfit.is_none();
+                let no_room = || error.is::<Refusal>().then(|| End::NoCapacity.to_string());
+                let phase = self.stay_at_rest(suspension, unfit.or_else(no_room));
+                if comes_back {
+                    self.displace(self.snapshot.own_bytes() >> 20);
+                }
+                return Ok(phase);
             }
             tracing::warn!("waking it from disk, as its process failed: {error:#}");
         }
@@ -236,7 +248,8 @@ impl Driver {
         }
     }
 
-    pub(super) fn open(&self, channel: Channel, reason: Option<String>) -> Phase {
+    pub(super) fn open(&mut self, channel: Channel, reason: Option<String>) -> Phase {
+        self.pulse = Some(Pulse::take(channel.clone(), self.services.guests.patience));
         self.report(MicrovmState::Running, reason);
         self.saved.settle(Debt::Stop);
         self.instance.gate.open(&channel);

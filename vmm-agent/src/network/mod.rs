@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hearth_protocol::{Egress, Reach};
 use ipnet::Ipv4Net;
 
@@ -50,7 +50,6 @@ impl Network {
         attachment: Attachment,
         connections: u32,
     ) -> Result<Self> {
-        ensure!((12..=28).contains(&range.prefix_len()), "link_range must be a /12 to a /28");
         let host =
             on_own_thread(HostRules::install).await.context("preparing the host's network")?;
         let (range, next_number) = (range.trunc(), AtomicU32::new(0));

@@ -115,7 +115,7 @@ impl ResolvesServerCert for Resolver {
     }
 }
 
-fn read(domain: &str, chain_file: &Path, key_file: &Path) -> Result<CertifiedKey> {
+pub(crate) fn read(domain: &str, chain_file: &Path, key_file: &Path) -> Result<CertifiedKey> {
     let chain = CertificateDer::pem_file_iter(chain_file).and_then(Iterator::collect);
     let chain = chain.with_context(|| format!("reading the certificate {chain_file:?}"))?;
     let key = PrivateKeyDer::from_pem_file(key_file)

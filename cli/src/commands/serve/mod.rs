@@ -92,11 +92,15 @@ async fn serve(args: Args) -> Result<()> {
         args.listen.ip().is_loopback() || api_host.is_some(),
         "beyond loopback the API needs TLS; set `endpoint_domain` in a file for --config"
     );
-    if args.check {
-        return Ok(());
-    }
+    config.agent.check()?;
     let (port, is_local) =
         (if args.for_dev { 0 } else { config.plane.endpoint_port }, domain.is_none());
+    if args.check {
+        if reloader.held_port.is_some_and(|held| held != port) {
+            listen_for_endpoints(port, is_local)?;
+        }
+        return Ok(());
+    }
     let (for_api, for_endpoints) = (args.listen.to_string(), format!("{port} {is_local}"));
     reloader.keep_only([&for_api, &for_endpoints]);
     let api_listener = reloader.listener(for_api, listen_for_api(args.listen)).await?;
@@ -160,7 +164,7 @@ async fn serve(args: Args) -> Result<()> {
         anyhow::Ok(tokio::select! {
             () = plane.serve(api_listener, api_host.map(|_| agent.certificates().api_acceptor())) => Next::Stop,
             () = &mut stop => Next::Stop,
-            () = reloader.wanted(), if !args.for_dev => Next::Reload,
+            () = reloader.wanted(port), if !args.for_dev => Next::Reload,
         })
     };
     let next = serve_until_stopped.await;

@@ -22,6 +22,7 @@ struct Bequest {
     /// By what each was made for.
     listeners: HashMap<String, RawFd>,
     is_last: bool,
+    held_port: Option<u16>,
 }
 
 pub(super) struct Reloader {
@@ -31,11 +32,13 @@ pub(super) struct Reloader {
     listeners: HashMap<String, OwnedFd>,
     /// The earlier server was told to stop after it had let go of its microVMs. So this one does it.
     pub(super) is_last: bool,
+    /// In the check before a reload: the endpoints' port, which the running server has.
+    pub(super) held_port: Option<u16>,
 }
 
 impl Reloader {
     pub(super) fn new() -> Result<Self> {
-        let Bequest { listeners: inherited, is_last } =
+        let Bequest { listeners: inherited, is_last, held_port } =
             env::var(VARIABLE).map_or(Ok(Bequest::default()), |it| serde_json::from_str(&it))?;
         let mut listeners = HashMap::new();
         for (purpose, number) in inherited {
@@ -49,6 +52,7 @@ impl Reloader {
             hangups: signal(SignalKind::hangup())?,
             listeners,
             is_last,
+            held_port,
         })
     }
 
@@ -71,10 +75,10 @@ impl Reloader {
     }
 
     /// Returns at the first SIGHUP at which the program accepts the settings and the data folder.
-    pub(super) async fn wanted(&mut self) {
+    pub(super) async fn wanted(&mut self, port: u16) {
         loop {
             self.hangups.recv().await;
-            match self.check().await {
+            match self.check(port).await {
                 Ok(()) => return,
                 Err(error) => tracing::error!("not reloading: {error:#}"),
             }
@@ -85,16 +89,18 @@ impl Reloader {
     pub(super) fn reload(self, is_last: bool) -> Result<()> {
         self.listeners.values().try_for_each(|it| fcntl_setfd(it, FdFlags::empty()))?;
         let listeners = self.listeners.iter().map(|it| (it.0.clone(), it.1.as_raw_fd())).collect();
-        let bequest = serde_json::to_string(&Bequest { listeners, is_last })?;
+        let bequest = serde_json::to_string(&Bequest { listeners, is_last, held_port: None })?;
         // SAFETY: no handler is set. Unlike one, this holds until the next program sets its own.
         unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
         let error = self.again().env(VARIABLE, bequest).exec();
         Err(error).context("reloading")
     }
 
-    async fn check(&self) -> Result<()> {
+    async fn check(&self, port: u16) -> Result<()> {
+        let bequest =
+            serde_json::to_string(&Bequest { held_port: Some(port), ..Bequest::default() })?;
         let mut check = tokio::process::Command::from(self.again());
-        let output = check.arg("--check").env_remove(VARIABLE).output().await?;
+        let output = check.arg("--check").env(VARIABLE, bequest).output().await?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What running guests go through without their server, and what it makes of their own troubles.
 
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use hearth_e2e::until;
@@ -23,10 +23,14 @@ async fn a_reload_leaves_microvms_running_and_bad_settings_change_nothing() {
         vm.id
     ));
 
-    world.write_config("no_such_key = 1").unwrap();
-    world.signal(Signal::HUP).unwrap();
-    for _ in 0..20 {
-        assert_eq!(vm.recall().await, state);
+    let _taken = TcpListener::bind("127.0.0.1:8443").unwrap();
+    let no_certificate = "endpoint_domain = 'a.test'\ntls_certificate = '/none'\ntls_key = '/none'";
+    for bad in ["no_such_key = 1", "endpoint_port = 8443", no_certificate] {
+        world.write_config(bad).unwrap();
+        world.signal(Signal::HUP).unwrap();
+        for _ in 0..20 {
+            assert_eq!(vm.recall().await, state);
+        }
     }
     world.write_config(&format!("{SMALL_GUESTS}max_duration_seconds = 100")).unwrap();
     world.reload().await;

@@ -67,6 +67,8 @@ mod extended {
             .or(fs::read_to_string(cpu.join("cpu.cfs_quota_us")));
         assert!(quota.unwrap().starts_with("150000"));
 
+        assert_eq!(exec(&vm, "sh -c 'ulimit -Hn'").unwrap(), "65536");
+        assert_fails(exec(&vm, "sh -c 'ulimit -n 65537'"), "not permitted");
         assert_fails(exec(&vm, "sh -c 'while :; do sleep 999 >&- 2>&- & done'"), "Cannot fork");
         assert_eq!(vm.state().await, Running);
         vm.ask(Change::Terminate).await;

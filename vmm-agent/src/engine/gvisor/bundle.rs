@@ -2,7 +2,8 @@
 //!
 //! Its root holds guest-init and three mount points, and nothing of the image.
 
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -68,8 +69,10 @@ impl Bundle {
         let (image, empty) = (new_in_view("image")?, [new_in_view("empty")?]);
         let merge = |layers: &[PathBuf]| mounts.overlay(&[&empty, layers].concat(), &image);
         let users = Users::rooted_at(self.uid);
-        match self.layers_for(&users, mounts).and_then(|layers| merge(&layers)) {
+        let namespace = users.namespace()?;
+        match self.layers_for(&namespace, mounts).and_then(|layers| merge(&layers)) {
             Ok(()) => self.write_config(Some(users)),
+            Err(error) if !is_unsupported(&error) => Err(error),
             Err(error) => {
                 merge(&self.layers)?;
                 static SAID: Once = Once::new();
@@ -81,11 +84,10 @@ impl Bundle {
         }
     }
 
-    fn layers_for(&self, users: &Users, mounts: &PrivateMounts) -> Result<Vec<PathBuf>> {
-        let namespace = users.namespace()?;
+    fn layers_for(&self, namespace: &File, mounts: &PrivateMounts) -> Result<Vec<PathBuf>> {
         let bind = |(number, layer): (usize, &PathBuf)| {
             let target = new_in_view(&number.to_string())?;
-            mounts.bind_for(&namespace, layer, &target).with_context(|| format!("{layer:?}"))?;
+            mounts.bind_for(namespace, layer, &target).with_context(|| format!("{layer:?}"))?;
             Ok(target)
         };
         self.layers.iter().enumerate().map(bind).collect()
@@ -125,6 +127,12 @@ impl Bundle {
         });
         Ok(fs::write(self.dir.join("config.json"), serde_json::to_vec(&config)?)?)
     }
+}
+
+/// By the kernel or a filesystem. A passing shortage must not make a sandbox root.
+fn is_unsupported(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().and_then(io::Error::raw_os_error);
+    matches!(code, Some(libc::EINVAL | libc::ENOSYS | libc::EOPNOTSUPP | libc::EPERM))
 }
 
 fn new_in_view(name: &str) -> Result<PathBuf> {

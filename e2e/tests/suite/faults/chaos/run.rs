@@ -39,7 +39,7 @@ impl Run {
         seal().unwrap();
         let (cap, dir) = (Cap::new(4096), TempDir::new().unwrap());
         // Not a tmpfs, where merely reading a hole of a mapped file takes room.
-        let disk = "truncate -s 3G disk; mke2fs -qt ext4 -m 0 -E lazy_journal_init disk; mount -o loop,noinit_itable disk .";
+        let disk = "truncate -s 12G disk; mke2fs -qt ext4 -m 0 -E lazy_journal_init disk; mount -o loop,noinit_itable disk .";
         sh(&format!("cd {:?}; {disk}", dir.path())).unwrap();
         let world = World::around(
             Server::start_in(dir, &(SMALL_GUESTS.to_owned() + &settings(&cap))).unwrap(),
@@ -53,8 +53,7 @@ impl Run {
         let (index, operation) = self.choose(number);
         let kind = format!("{operation:?}").split('(').next().unwrap().to_owned();
         // A guest's own writes fail on a full disk, as they would anywhere.
-        let fills_disk =
-            !kills_server && !matches!(operation, Write(_) | Stop) && self.rng.u8(..15) == 0;
+        let fills_disk = !matches!(operation, Write(_) | Stop) && self.rng.u8(..15) == 0;
         println!(
             "{number}: {operation:?} on {:?}, kill {kills_server}, full {fills_disk}",
             self.live.get(index).map(|it| it.0.id)
@@ -76,9 +75,10 @@ impl Run {
         if kills_server {
             self.count("kills of the server");
             self.world.crash(&settings(&self.cap)).await;
-        } else if fills_disk {
+        }
+        if fills_disk {
             fs::remove_file(filler).unwrap();
-        } else {
+        } else if !kills_server {
             assert!(outcome.is_ok(), "{outcome:?}");
             self.spans.insert(kind, started.elapsed());
         }
