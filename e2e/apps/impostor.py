@@ -14,7 +14,11 @@ SETTINGS, STATUS_OK, REPLY = frame(4, 0, 0, b""), frame(1, 4, 1, b"\x88"), b'{"O
 family, host = (socket.AF_INET, "192.0.0.1") if sys.argv[1] == "gvisor" else (socket.AF_VSOCK, 2)
 
 while True:
-    with contextlib.suppress(OSError), socket.socket(family) as link, open("/told", "ab", 0) as told:
+    with (
+        contextlib.suppress(OSError),
+        socket.socket(family) as link,
+        open("/told", "ab", 0) as told,
+    ):
         link.connect((host, 1024))
         link.sendall(SETTINGS)
         while heard := link.recv(4096):

