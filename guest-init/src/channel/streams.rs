@@ -14,6 +14,7 @@ use hearth_protocol::guest::{
 };
 use http::{Request, Response, StatusCode};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_util::io::SyncIoBridge;
 
 use super::calls;
@@ -22,6 +23,8 @@ use crate::guest::Guest;
 /// Where an app may be listening, likeliest first.
 const LOCAL_ADDRESSES: [IpAddr; 3] =
     [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST), IpAddr::V4(GUEST_ADDRESS)];
+const QUICK_TRIES: usize = 10;
+const QUICK_TRY: Duration = Duration::from_millis(100);
 
 /// An error resets the stream, which is all that the host needs to know.
 pub(super) async fn serve(
@@ -58,7 +61,7 @@ pub(super) async fn serve(
 async fn connect(guest: &Guest, port: u16) -> io::Result<TcpStream> {
     let addresses = LOCAL_ADDRESSES.map(|address| SocketAddr::new(address, port));
     loop {
-        match TcpStream::connect(&addresses[..]).await {
+        match dial(&addresses).await {
             Ok(app) => return app.set_nodelay(true).map(|()| app),
             Err(_) if guest.app_may_yet_listen() => {
                 tokio::time::sleep(Duration::from_millis(10)).await;
@@ -66,6 +69,17 @@ async fn connect(guest: &Guest, port: u16) -> io::Result<TcpStream> {
             Err(error) => return Err(error),
         }
     }
+}
+
+/// After a restore gVisor ignores about every other call from a port whose last connection is in
+/// TIME-WAIT, until that is over. The next try gets another port. The last waits for a busy app.
+async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+    for _ in 0..QUICK_TRIES {
+        if let Ok(outcome) = timeout(QUICK_TRY, TcpStream::connect(addresses)).await {
+            return outcome;
+        }
+    }
+    TcpStream::connect(addresses).await
 }
 
 async fn export_changes(guest: &Guest, mount: String, stream: Stream) -> Result<()> {

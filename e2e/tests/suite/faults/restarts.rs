@@ -81,6 +81,23 @@ mod extended {
     }
 
     #[tokio::test]
+    async fn connections_from_before_a_restore_do_not_keep_the_host_from_the_app() {
+        let world = World::with_probe().await;
+        let vm = world.probe().await;
+        let count = if is_on_gvisor() { 2000 } else { 20 };
+        vm.eval(&format!(
+            "from urllib.request import urlopen
+            len([urlopen('http://127.0.0.1:8080').read() for _ in range({count})])"
+        ))
+        .await;
+        for _ in 0..3 {
+            world.ok(&format!("stop {}", vm.id));
+            world.ok(&format!("resume {}", vm.id));
+            assert_eq!(vm.eval("len(hooks)").await, 2);
+        }
+    }
+
+    #[tokio::test]
     async fn a_clock_that_strays_is_put_right_and_a_panic_ends_the_microvm() {
         if is_on_gvisor() {
             return eprintln!(
