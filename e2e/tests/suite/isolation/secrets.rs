@@ -25,7 +25,7 @@ mod extended {
     #[tokio::test]
     async fn nodes_generators_differ() {
         let world = World::new();
-        world.build_with(source("e2e/apps/random"), "").unwrap();
+        world.build_with(source("e2e/apps/random"), "--hooks ready=300 --hook-port 8080").unwrap();
         assert_all_differ(&world, APP, answer).await;
     }
 
