@@ -84,8 +84,12 @@ impl<L: AsyncRead + Unpin> AsyncRead for Metered<L> {
     ) -> Poll<io::Result<()>> {
         let before = buf.filled().len();
         ready!(Pin::new(&mut self.link).poll_read(cx, buf))?;
-        let within = self.meter.read(&buf.filled()[before..]);
-        Poll::Ready(within.ok_or_else(|| io::Error::other("the guest sends frames unasked")))
+        if self.meter.read(&buf.filled()[before..]).is_none() {
+            // A read that fails must have read nothing.
+            buf.set_filled(before);
+            return Poll::Ready(Err(io::Error::other("the guest sends frames unasked")));
+        }
+        Poll::Ready(Ok(()))
     }
 }
 

@@ -44,18 +44,18 @@ impl Driver {
         let held_mib = self.guest()?.cell().cgroup().held_mib();
         self.put_to_sleep(&channel, cause).await?;
         self.instance.is_saving.store(true, Relaxed);
-        let saved = self.save(cause, Content::Whole).await;
-        self.instance.is_saving.store(false, Relaxed);
-        match saved {
+        match self.save(cause, Content::Whole).await {
             Ok(suspension) => {
                 if cause == Cause::Pressure {
                     self.end_guest().await;
                     self.displace(held_mib);
                 }
                 self.report_at_rest(None);
+                self.instance.is_saving.store(false, Relaxed);
                 Ok(Phase::Suspended(suspension))
             }
             Err(error) => {
+                self.instance.is_saving.store(false, Relaxed);
                 tracing::error!("it stays running, as it could not be suspended: {error:#}");
                 self.fall_back(Heading::Running);
                 let channel = self.wake().await?;
