@@ -169,13 +169,7 @@ def versions(image, uri):
     until(lambda: microvms.get_microvm_image(**image)["state"] == "UPDATE_FAILED")
     activate = {"imageVersion": failed["imageVersion"], "status": "ACTIVE"}
     assert refused(microvms.update_microvm_image_version, **image, **activate)[:2] == INVALID
-    # An emulated app can take longer to start than a snapshot and a first request wait for it.
-    ready = {"ready": "ENABLED", "readyTimeoutInSeconds": 300}
-    changes = {
-        "additionalOsCapabilities": ["ALL"],
-        "hooks": {"port": 8080, "microvmImageHooks": ready},
-    }
-    built(microvms.update_microvm_image(**image, **spec(uri, **changes)))
+    built(microvms.update_microvm_image(**image, **spec(uri, additionalOsCapabilities=["ALL"])))
     pages = microvms.get_paginator("list_microvm_image_versions").paginate(
         **image, PaginationConfig={"PageSize": 2}
     )

@@ -21,10 +21,6 @@ use crate::identity::IdentityFiles;
 use crate::mounts::CoveredDev;
 use crate::shield::{self, Copies};
 
-/// How long connections wait for an app that was snapshotted before it listened. Only the time in
-/// which it may run counts.
-const LISTEN_PATIENCE: Duration = Duration::from_secs(10);
-
 pub(crate) struct Guest {
     pub(crate) platform: Platform,
     changes: Changes,
@@ -40,7 +36,8 @@ pub(crate) struct Guest {
     covered_dev: Cell<Option<CoveredDev>>,
     censor: Cell<Censor>,
     app: watch::Sender<Option<Rc<App>>>,
-    settled_without_listening: Cell<bool>,
+    /// For an app that was snapshotted before it listened. Only the time in which it may run counts.
+    listen_patience: Cell<Duration>,
     listens_by: Cell<Instant>,
 }
 
@@ -61,7 +58,7 @@ impl Guest {
             covered_dev: Cell::new(Some(covered_dev)),
             censor: Cell::default(),
             app: watch::Sender::new(None),
-            settled_without_listening: Cell::new(false),
+            listen_patience: Cell::default(),
             listens_by: Cell::new(Instant::now()),
         }
     }
@@ -129,13 +126,14 @@ impl Guest {
     }
 
     pub(crate) async fn settle(&self) -> Result<()> {
-        self.settled_without_listening.set(!app::settle().await?);
+        self.listen_patience.set(app::settle().await?);
+        self.listens_by.set(Instant::now() + self.listen_patience.get());
         Ok(())
     }
 
     /// Whether a refused connection is worth trying again.
     pub(crate) fn app_may_yet_listen(&self) -> bool {
-        self.settled_without_listening.get() && Instant::now() < self.listens_by.get()
+        Instant::now() < self.listens_by.get()
     }
 
     pub(crate) async fn freeze(&self, Freeze { flush }: Freeze) -> Result<()> {
@@ -161,7 +159,7 @@ impl Guest {
         }
         if let Some(identity) = identity {
             self.identity.assume(&identity).context("taking on an identity")?;
-            self.listens_by.set(Instant::now() + LISTEN_PATIENCE);
+            self.listens_by.set(Instant::now() + self.listen_patience.get());
             self.app().iter().for_each(|app| app.forget_output());
         }
         if !keep_frozen {
