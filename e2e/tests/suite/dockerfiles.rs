@@ -110,7 +110,9 @@ fn half_of_the_cases_give_the_image_that_buildah_does() {
     compare(chosen().into_iter().step_by(2));
 }
 
-#[test]
-fn the_other_half_do_too() {
-    compare(chosen().into_iter().skip(1).step_by(2));
+mod extended {
+    #[test]
+    fn the_other_half_do_too() {
+        super::compare(super::chosen().into_iter().skip(1).step_by(2));
+    }
 }
