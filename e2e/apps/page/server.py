@@ -1,5 +1,6 @@
 """Serves one page and a WebSocket that says "open", and prints all that it is sent."""
 
+import sys
 from base64 import b64encode
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -8,11 +9,16 @@ from pathlib import Path
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
 
+def log(text):
+    """In one write, which `print` is not: other threads write too."""
+    sys.stdout.write(f"{text}\n")
+
+
 class Page(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
-        print(self.path, self.headers)
+        log(f"{self.path} {self.headers}")
         if key := self.headers["Sec-WebSocket-Key"]:
             proof = b64encode(sha1((key + WEBSOCKET_GUID).encode()).digest())
             self.send_response(101)
@@ -25,7 +31,8 @@ class Page(BaseHTTPRequestHandler):
             self.answer(Path("/next" if self.path == "/next" else "/page.html").read_bytes())
 
     def do_POST(self):
-        print(self.path[1:], self.rfile.read(int(self.headers["Content-Length"])).decode())
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        log(f"{self.path[1:]} {body.decode()}")
         self.answer(b"")
 
     def answer(self, body):

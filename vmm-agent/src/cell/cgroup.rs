@@ -119,10 +119,15 @@ impl Cgroup {
         Ok(members.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect())
     }
 
-    /// Whether the kernel has killed one of its processes for want of memory.
-    pub(crate) fn ran_out_of_memory(&self) -> bool {
+    /// How many of its processes the kernel has killed for want of memory.
+    pub(super) fn memory_kills(&self) -> u64 {
         let events = self.read(self.either("memory.oom_control", "memory.events"));
-        field(&events, "oom_kill").is_some_and(|count| count > 0)
+        field(&events, "oom_kill").unwrap_or(0)
+    }
+
+    /// Whether such a kill may leave the others alive.
+    pub(super) fn outlives_kills(&self) -> bool {
+        self.version == Version::One
     }
 
     /// What it holds, less the page cache that could be dropped.

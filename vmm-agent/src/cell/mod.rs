@@ -7,9 +7,12 @@ mod cgroup;
 mod console;
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
@@ -32,6 +35,8 @@ const CGROUP: &str = "cgroup";
 const CONSOLE: &str = "console";
 /// A mount that holds the slot's namespace, where the VMM does not run in that itself.
 const NAMESPACE: &str = "namespace";
+/// An end that comes later than this after a kill has another cause.
+const AFTERMATH: Duration = Duration::from_secs(2);
 
 /// All that it takes to find a cell again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +129,7 @@ impl Cells {
             address: Address { name, slot: slot.number() },
             held: Some(Held { dir, cgroup, slot }),
             console: Console::default(),
+            outlived_kills: AtomicU64::default(),
             releases: self.releases.clone(),
             runtime: Handle::current(),
         })
@@ -153,6 +159,7 @@ pub(crate) struct Cell {
     /// `None` only while the cell is being dropped.
     held: Option<Held>,
     console: Console,
+    outlived_kills: AtomicU64,
     releases: TaskTracker,
     runtime: Handle,
 }
@@ -187,7 +194,22 @@ impl Cell {
     /// Returns when the VMM has ended, with an error that says how.
     pub(crate) async fn ended(&self) -> anyhow::Error {
         let last_words = self.console.closed().await;
-        if self.cgroup().ran_out_of_memory() { OutOfMemory.into() } else { last_words }
+        if self.ran_out_of_memory() { OutOfMemory.into() } else { last_words }
+    }
+
+    /// Whether the kernel has lately killed one of its processes for want of memory.
+    pub(crate) fn ran_out_of_memory(&self) -> bool {
+        self.cgroup().memory_kills() > self.outlived_kills.load(Relaxed)
+    }
+
+    /// To be awaited while the guest is well, so that old kills explain no end.
+    pub(crate) async fn outlive_kills(&self) -> Infallible {
+        while self.cgroup().outlives_kills() {
+            let kills = self.cgroup().memory_kills();
+            tokio::time::sleep(AFTERMATH).await;
+            self.outlived_kills.store(kills, Relaxed);
+        }
+        std::future::pending().await
     }
 
     /// The command that starts the VMM: in the cgroup, and writing to the console.

@@ -138,9 +138,9 @@ impl Driver {
             Ok(running @ Phase::Running(_)) => return Ok((running, Ok(()))),
             Ok(at_rest) => at_rest,
             // Only the copy is spoiled.
-            Err(_) => {
+            Err(end) => {
                 self.roll_back_at_rest(checkpoint, since).await?;
-                self.stay_at_rest(since, None)
+                self.stay_at_rest(since, end.to_string())
             }
         };
         Ok((at_rest, Err(Refusal::Unable("The microVM was rolled back, but did not wake.".into()))))

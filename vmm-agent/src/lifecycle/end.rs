@@ -36,10 +36,8 @@ pub(crate) enum End {
     Fault,
 }
 
-/// The cause goes to the operator's log, since it may name things of the host.
-impl From<anyhow::Error> for End {
-    fn from(error: anyhow::Error) -> Self {
-        tracing::error!("{error:#}");
+impl End {
+    pub(super) fn caused_by(error: &anyhow::Error) -> Self {
         let mut causes = error.chain().filter_map(|it| it.downcast_ref::<io::Error>());
         match error.downcast_ref() {
             _ if error.is::<OutOfMemory>() => Self::OutOfMemory,
@@ -47,6 +45,14 @@ impl From<anyhow::Error> for End {
             Some(Refusal::NoCapacity(_)) => Self::NoCapacity,
             _ => Self::Fault,
         }
+    }
+}
+
+/// The cause goes to the operator's log, since it may name things of the host.
+impl From<anyhow::Error> for End {
+    fn from(error: anyhow::Error) -> Self {
+        tracing::error!("{error:#}");
+        Self::caused_by(&error)
     }
 }
 

@@ -17,8 +17,9 @@ use super::jobs::Task;
 use super::pulse::Pulse;
 use super::queue::Request;
 use super::saved::{Cause, Suspension};
+use crate::cell::Cell;
 use crate::engine::Content;
-use crate::guest::{Channel, HEAD_START};
+use crate::guest::{Channel, Guest, HEAD_START};
 
 /// A channel that breaks with its VMM does so a moment before that is known to have ended.
 const LAST_BREATH: Duration = Duration::from_secs(1);
@@ -104,6 +105,7 @@ impl Driver {
             sleep(HEAD_START).await;
             channel.call(Wait).await
         };
+        let cell = self.guest.as_ref().map(Guest::cell);
         tokio::select! {
             request = idle => Ok(request),
             ending = exit => Err(match ending {
@@ -112,14 +114,14 @@ impl Driver {
             }),
             Some(()) = OptionFuture::from(self.pulse.as_ref().map(Pulse::fails)) => Err(self.lost_touch().await),
             error = self.guest_ends() => Err(error.into()),
+            Some(never) = OptionFuture::from(cell.map(Cell::outlive_kills)) => match never {},
         }
     }
 
     /// On cgroup v1 the host's kernel may kill one process of a gVisor guest, which is not told why.
     /// gVisor gives such a process the exit code 1, or that of SIGKILL.
     fn explain(&self, Ending { code, ran_out_of_memory }: Ending) -> End {
-        let host_killed =
-            || self.guest.as_ref().is_some_and(|it| it.cell().cgroup().ran_out_of_memory());
+        let host_killed = || self.guest.as_ref().is_some_and(|it| it.cell().ran_out_of_memory());
         let ran_out_of_memory =
             ran_out_of_memory || (matches!(code, 1 | Ending::KILLED) && host_killed());
         Ending { code, ran_out_of_memory }.into()

@@ -14,7 +14,7 @@ use super::end::End;
 use super::jobs::{Done, unable};
 use super::queue::Heading;
 use super::saved::{Cause, Debt, Suspension};
-use super::transitions::Unfit;
+use super::transitions::why_not_woken;
 use crate::build::{Failure, wait_for_app};
 use crate::engine::Content;
 use crate::guest::Channel;
@@ -83,9 +83,7 @@ impl Driver {
             Ok((channel, reason)) => self.open(channel, reason),
             Err(error) => {
                 self.back_to_disk(suspension).await;
-                let unfit = error.downcast_ref().map(Unfit::to_string);
-                let otherwise = End::from(error).to_string();
-                self.stay_at_rest(suspension, unfit.or(Some(otherwise)))
+                self.stay_at_rest(suspension, why_not_woken(&error))
             }
         }
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use hearth_protocol::Timestamp;
 use hearth_protocol::api::{Hook, MicrovmState};
-use hearth_protocol::host::Refusal;
 
 use super::driver::{Driver, Phase};
 use super::end::End;
@@ -25,6 +24,12 @@ const RETRY: Duration = Duration::from_secs(60);
 #[derive(Debug, thiserror::Error)]
 #[error("Its saved state is damaged, or needs another processor. The server's log has the cause.")]
 pub(super) struct Unfit;
+
+/// The cause goes to the operator's log, and this returns what users may know of it.
+pub(super) fn why_not_woken(error: &anyhow::Error) -> String {
+    tracing::error!("it stays at rest, as it could not be woken: {error:#}");
+    error.downcast_ref().map_or_else(|| End::caused_by(error).to_string(), Unfit::to_string)
+}
 
 impl Driver {
     pub(super) async fn suspend(&mut self, channel: Channel, cause: Cause) -> Result<Phase, End> {
@@ -114,12 +119,9 @@ impl Driver {
             };
             self.back_to_disk(suspension).await;
             if !was_kept {
-                tracing::error!("it stays suspended, as it could not be woken: {error:#}");
-                let unfit = error.downcast_ref().map(Unfit::to_string);
                 let is_owed = matches!(suspension.cause, Cause::Pressure | Cause::Shutdown);
-                let comes_back = is_owed && unfit.is_none();
-                let no_room = || error.is::<Refusal>().then(|| End::NoCapacity.to_string());
-                let phase = self.stay_at_rest(suspension, unfit.or_else(no_room));
+                let comes_back = is_owed && !error.is::<Unfit>();
+                let phase = self.stay_at_rest(suspension, why_not_woken(&error));
                 if comes_back {
                     self.displace(self.snapshot.own_bytes() >> 20);
                 }
@@ -140,11 +142,11 @@ impl Driver {
         }
     }
 
-    pub(super) fn stay_at_rest(&mut self, suspension: Suspension, reason: Option<String>) -> Phase {
+    pub(super) fn stay_at_rest(&mut self, suspension: Suspension, reason: String) -> Phase {
         // In this order, so that each request is either turned away or asks anew.
         self.fall_back(Heading::Suspended);
         self.instance.gate.close();
-        self.report_at_rest(reason);
+        self.report_at_rest(Some(reason));
         Phase::Suspended(suspension)
     }
 
