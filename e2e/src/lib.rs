@@ -2,6 +2,7 @@
 //! leads nowhere. All of it needs root.
 
 mod buildah;
+mod cells;
 mod server;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use rustix::thread::UnshareFlags;
 use xshell::{Shell, cmd};
 
 pub use self::buildah::Buildah;
+pub use self::cells::{Cell, processes_in};
 pub use self::server::{Server, variables};
 
 /// Gives this thread, and all that it starts, a network with nothing but loopback, and its own mounts.

@@ -134,6 +134,16 @@ impl Server {
         self.process.as_ref().map(Child::id)
     }
 
+    /// The most memory that it has held so far.
+    pub fn peak_mib(&self) -> u64 {
+        self.process().and_then(|it| Ok(it.status()?.vmhwm)).unwrap().unwrap() >> 10
+    }
+
+    pub fn process(&self) -> Result<procfs::process::Process> {
+        let pid = self.pid().context("the server is not running")?;
+        Ok(procfs::process::Process::new(pid.try_into()?)?)
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.dir.path().join("data")
     }

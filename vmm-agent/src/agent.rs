@@ -111,7 +111,7 @@ impl Agent {
             let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
             let services = Services {
                 engine,
-                pool: Pool::new(driver, network, cells),
+                pool: Pool::new(driver, network, cells, cpus),
                 capacity: Capacity::new(&config, dir)?,
                 guests: config.guests,
                 templates,

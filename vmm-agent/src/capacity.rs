@@ -53,6 +53,7 @@ pub(crate) struct Capacity {
     burst_factor: u32,
     disk_gib: u32,
     reserve_mib: u64,
+    pool_mib: u64,
     disk_reserve_mib: u64,
     /// The group that all cells are in, which the operator may have capped.
     cgroup: Cgroup,
@@ -68,6 +69,7 @@ impl Capacity {
             burst_factor: config.burst_factor.get(),
             disk_gib: config.guests.disk_gib.get().into(),
             reserve_mib: config.memory_reserve_mib.unwrap_or((total_mib / 16).clamp(256, 4096)),
+            pool_mib: config.pool_mib.unwrap_or(total_mib / 8),
             disk_reserve_mib: config.disk_reserve_mib,
             cgroup,
             dir,
@@ -100,6 +102,16 @@ impl Capacity {
         (free >= needed).then_some(()).ok_or_else(|| Refusal::NoCapacity(short()))
     }
 
+    /// What the pool's restored guests may hold together.
+    pub(crate) fn pool_mib(&self) -> u64 {
+        self.pool_mib
+    }
+
+    /// Whether a cache could take that much, and memory would not be tight.
+    pub(crate) fn can_spare(&self, bytes: u64) -> bool {
+        !self.is_tight() && self.spare_mib(self.available_mib()) > Some(bytes >> 20)
+    }
+
     /// Whether caches, such as the processes of suspended microVMs, should give way.
     pub(crate) fn is_tight(&self) -> bool {
         *self.is_tight.borrow()
@@ -109,9 +121,13 @@ impl Capacity {
         let _ = self.is_tight.subscribe().wait_for(|&is_tight| is_tight).await;
     }
 
+    pub(crate) async fn eases(&self) {
+        let _ = self.is_tight.subscribe().wait_for(|&is_tight| !is_tight).await;
+    }
+
     pub(crate) fn measure(&self) -> Measurement {
         let available = self.available_mib();
-        let spare_mib = available.checked_sub(self.reserve_mib.saturating_mul(2));
+        let spare_mib = self.spare_mib(available);
         let is_tight = spare_mib.is_none();
         let was_tight = self.is_tight();
         self.is_tight.send_if_modified(|was| std::mem::replace(was, is_tight) != is_tight);
@@ -121,6 +137,10 @@ impl Capacity {
             is_dire: was_tight && available < self.reserve_mib.saturating_mul(5) / 4,
             good_for: pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
         }
+    }
+
+    fn spare_mib(&self, available_mib: u64) -> Option<u64> {
+        available_mib.checked_sub(self.reserve_mib.saturating_mul(2))
     }
 
     fn available_mib(&self) -> u64 {

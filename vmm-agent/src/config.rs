@@ -19,6 +19,8 @@ pub struct AgentConfig {
     pub burst_factor: NonZero<u32>,
     /// Launches are refused when the host has less memory available than this.
     pub memory_reserve_mib: Option<u64>,
+    /// What the restored guests of the pool may hold together.
+    pub pool_mib: Option<u64>,
     /// Launches, builds and copies are refused when they would leave less free than this.
     pub disk_reserve_mib: u64,
     /// The cgroup that the agent makes its own in, from the root of the tree.

@@ -11,6 +11,7 @@ pub(crate) enum Engine {
     Firecracker,
 }
 
+pub(crate) const BASES: &str = "debian,python,node";
 pub(crate) const PACKAGES: [&str; 9] = [
     "buildah",
     "curl",

@@ -4,13 +4,12 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xshell::cmd;
 
-use crate::engines::{self, Engine};
+use crate::engines::{self, BASES, Engine};
 use crate::machine::Machine;
 use crate::{demo, nested, power_cut, tools};
 
 /// The tests in modules of this name run on Firecracker only with `--full`.
 const EXTENDED: &str = "extended::";
-const BASES: &str = "debian,python,node";
 /// The programs that the end-to-end tests run, beyond those of the demo and the benchmark.
 const PACKAGES: [&str; 10] = [
     "attr",
@@ -93,7 +92,10 @@ fn fetch(machine: &Machine, engines: &[Engine]) -> Result<Vec<String>> {
         format!("HEARTH_TEST_FRAMEWORKS={}", tools::frameworks(machine)?.display()),
         format!("HEARTH_TEST_NODE={}", tools::node(machine)?),
         format!("HEARTH_TEST_GUEST_PACKAGES={}", tools::guest_packages(machine)?.display()),
-        format!("HEARTH_TEST_GO_APP={}", tools::go_app(machine)?.display()),
+        format!(
+            "HEARTH_TEST_GO_APP={}",
+            tools::go_app(machine, "go-app", "e2e/apps/random.go")?.display()
+        ),
     ])
 }
 

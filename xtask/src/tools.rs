@@ -84,11 +84,10 @@ pub(crate) fn guest_packages(machine: &Machine) -> Result<PathBuf> {
 }
 
 /// A static Go program for a guest, built with Debian's Go.
-pub(crate) fn go_app(machine: &Machine) -> Result<PathBuf> {
-    const SOURCE: &str = "e2e/apps/random.go";
-    let dir = once(machine, "go-app", &machine.sh.read_file(SOURCE)?, |dir| {
+pub(crate) fn go_app(machine: &Machine, name: &str, source: &str) -> Result<PathBuf> {
+    let dir = once(machine, name, &machine.sh.read_file(source)?, |dir| {
         machine.install(&["golang-go"])?;
-        let build = cmd!(machine.sh, "go build -o {dir}/app {SOURCE}").quiet();
+        let build = cmd!(machine.sh, "go build -o {dir}/app {source}").quiet();
         Ok(build.env("CGO_ENABLED", "0").env("GOCACHE", dir.join("cache")).run()?)
     })?;
     Ok(dir.join("app"))

@@ -24,6 +24,7 @@ struct File {
     tls_key: Option<PathBuf>,
     burst_factor: Option<NonZero<u32>>,
     memory_reserve_mib: Option<u64>,
+    pool_mib: Option<u64>,
     disk_reserve_mib: Option<u64>,
     cgroup_parent: PathBuf,
     guest_disk_gib: Option<NonZero<u16>>,
@@ -86,6 +87,7 @@ impl File {
             domain: domain.clone().map(|name| Domain { name, certificate }),
             burst_factor: self.burst_factor.unwrap_or(const { NonZero::new(4).unwrap() }),
             memory_reserve_mib: self.memory_reserve_mib,
+            pool_mib: self.pool_mib,
             disk_reserve_mib: self.disk_reserve_mib.unwrap_or(512),
             cgroup_parent: self.cgroup_parent,
             guests: GuestLimits {

@@ -77,7 +77,6 @@ impl Api {
     }
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
-        tracing::debug!("an API request has come");
         let dialect = Dialect::of(request.headers());
         // On a task of its own, so that a client that hangs up leaves no operation half done.
         let answered = tokio::spawn(async move { self.dispatch(request, dialect).await }).await;
@@ -88,6 +87,7 @@ impl Api {
         Ok(response)
     }
 
+    #[tracing::instrument(name = "api", level = "debug", skip_all)]
     async fn dispatch(&self, request: Request<Incoming>, dialect: Dialect) -> Result<Response> {
         let claim = match Claim::read(request.headers()) {
             Ok(claim) if claim.service != "s3" => claim,

@@ -134,6 +134,7 @@ async fn launch_once(plane: &Plane, caller: &Caller, input: Launch) -> Result<Mi
 }
 
 /// Draws another endpoint if need be. `None` if the client token is taken, or the build is gone.
+#[tracing::instrument(name = "record", level = "debug", skip_all)]
 pub(super) async fn insert(
     plane: &Plane,
     caller: &Caller,

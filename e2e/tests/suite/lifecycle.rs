@@ -141,8 +141,8 @@ async fn without_auto_resume_only_a_call_wakes_it() {
 async fn no_process_mount_link_or_file_outlives_a_terminate() {
     let world = World::new();
     world.build_probe(60).await;
-    // Two guests and two networks are made ahead.
-    let is_stocked = async || world.listing("cells").len() == 2 && world.links().len() == 1 + 4;
+    // A restored guest, a prepared one and two networks are made ahead.
+    let is_stocked = async || world.pool().len() == 1 && world.links().len() == 1 + 4;
 
     for suspends in [0, 2] {
         until("the spares are made", is_stocked).await;

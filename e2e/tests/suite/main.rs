@@ -17,5 +17,6 @@ mod isolation;
 mod lifecycle;
 mod main_job;
 mod network;
+mod pool;
 mod serverless;
 mod suspends;

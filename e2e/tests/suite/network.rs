@@ -34,7 +34,7 @@ async fn a_guest_reaches_the_internet_by_name_and_nothing_nearer() {
         assert_eq!(vm.eval(&reached).await, json!([]));
         // The same again in the new network of a wake from disk.
         vm.suspend().await;
-        world.lose_kept_process(&vm).await;
+        world.lose_process(vm.id).await;
     }
 
     // The rules are the guest's own, so they outlast the host's.

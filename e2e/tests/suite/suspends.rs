@@ -3,13 +3,13 @@
 use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 
-use hearth_e2e::{is_emulated, until};
+use hearth_e2e::{is_emulated, processes_in, until};
 use hearth_protocol::api::MicrovmState::{Running, Suspended};
 use hearth_protocol::host::Change;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{SMALL_GUESTS, Vm, World, denial, processes_in};
+use crate::harness::{SMALL_GUESTS, Vm, World, denial};
 
 async fn assert_clock_is_right(vm: &Vm) {
     let now = || UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
@@ -132,7 +132,7 @@ async fn a_failed_save_or_load_loses_nothing() {
 
     let state = vm.remember().await;
     vm.suspend().await;
-    world.lose_kept_process(&vm).await;
+    world.lose_process(vm.id).await;
     let hidden = saved.with_extension("hidden");
     fs::rename(&saved, &hidden).unwrap();
     assert_eq!(denial(&vm.get("/").await), (502, "MICROVM_CONNECT_FAILED"));

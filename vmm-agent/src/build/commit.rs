@@ -20,8 +20,7 @@ pub(super) async fn image(
     let mut layers = template.machine.layers.to_vec();
     ensure!(layers.len() < MAX_LAYERS, "an image may have {MAX_LAYERS} layers at most");
     template.verify().await?;
-    let mut guest = services.pool.prepare(&template.machine, &snapshot, &Egress::NONE).await?;
-    guest.load(&snapshot).await?;
+    let mut guest = services.pool.restore(&template.machine, &snapshot, &Egress::NONE).await?;
     layers.push(changes(&guest.inspect().await?, "", store).await?);
     Ok(Image {
         layers,

@@ -47,8 +47,7 @@ pub(super) async fn take(
     let validate = hooks.settings(Hook::Validate);
     if validate.is_some() || *starts_late {
         log.say("Validating the snapshot");
-        let mut guest = pool.prepare(machine, snapshot, egress).await?;
-        guest.load(snapshot).await?;
+        let mut guest = pool.restore(machine, snapshot, egress).await?;
         let channel = guest.thaw(Some(HOSTNAME.into())).await?;
         if *starts_late {
             start_app(&channel).await?;
@@ -56,12 +55,15 @@ pub(super) async fn take(
         if validate.is_some() {
             readiness::wait(&channel, validate, endpoint, log).await?;
         }
+        if let Some(lesson) = guest.lesson() {
+            blocking(lesson).await?;
+        }
     }
     let (template, shared) = (Arc::new(template), Arc::clone(services));
     let published = Arc::clone(&template);
     blocking(move || shared.templates.publish(published)).await?;
     pool.forget(template.build);
-    pool.expect(&template, &template.recipe.egress);
+    pool.expect(&template, &template.snapshot, &template.recipe.egress);
     Ok(template)
 }
 

@@ -114,7 +114,7 @@ impl Cgroup {
         Ok(())
     }
 
-    pub(super) fn members(&self) -> io::Result<Vec<Pid>> {
+    pub(crate) fn members(&self) -> io::Result<Vec<Pid>> {
         let members = fs::read_to_string(self.file(CONTROLLERS[0], "cgroup.procs"))?;
         Ok(members.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect())
     }

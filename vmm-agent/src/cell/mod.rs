@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
-use hearth_protocol::{Egress, MicrovmId};
+use hearth_protocol::{BuildId, Egress, MicrovmId};
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -225,6 +225,11 @@ impl Cell {
     /// Records whose cell this is, for an operator who starts from a process or a folder.
     pub(crate) fn assign(&self, microvm: MicrovmId) -> Result<()> {
         Ok(fs::os::unix::fs::symlink(microvm.to_string(), self.dir().join("microvm"))?)
+    }
+
+    /// Likewise, that it has waited in the pool.
+    pub(crate) fn mark_pooled(&self, build: BuildId) -> Result<()> {
+        Ok(fs::os::unix::fs::symlink(build.to_string(), self.dir().join("pooled"))?)
     }
 
     /// Like dropping it, but returns only when all is released.

@@ -8,33 +8,21 @@ use tokio_util::either::Either;
 
 pub(crate) type Link = Either<UnixStream, TcpStream>;
 
-pub(crate) struct Door {
-    listener: Either<UnixListener, TcpListener>,
-    early: Option<Link>,
-}
+pub(crate) struct Door(Either<UnixListener, TcpListener>);
 
 impl Door {
     pub(super) fn unix(listener: unix::net::UnixListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
-        Ok(Self { listener: Either::Left(UnixListener::from_std(listener)?), early: None })
+        Ok(Self(Either::Left(UnixListener::from_std(listener)?)))
     }
 
     pub(super) fn tcp(listener: net::TcpListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
-        Ok(Self { listener: Either::Right(TcpListener::from_std(listener)?), early: None })
+        Ok(Self(Either::Right(TcpListener::from_std(listener)?)))
     }
 
-    /// Waits for the guest now, so that the next `accept` need not.
-    pub(super) async fn accept_early(&mut self) -> io::Result<()> {
-        self.early = Some(self.accept().await?);
-        Ok(())
-    }
-
-    pub(crate) async fn accept(&mut self) -> io::Result<Link> {
-        if let Some(link) = self.early.take() {
-            return Ok(link);
-        }
-        match &self.listener {
+    pub(crate) async fn accept(&self) -> io::Result<Link> {
+        match &self.0 {
             Either::Left(listener) => Ok(Either::Left(listener.accept().await?.0)),
             Either::Right(listener) => {
                 let (link, _) = listener.accept().await?;

@@ -3,9 +3,9 @@
 //! ```text
 //!  Engine::boot ─────────────────┐
 //!                                ▼
-//!  Engine::prepare ──▶ load ──▶ run ──▶ save ─┐
-//!                                ▲            │
-//!                                └────────────┘
+//!  Engine::prepare ──▶ load ──▶ run ──▶ pause, save ─┐
+//!                                ▲                   │
+//!                                └───────────────────┘
 //! ```
 
 mod checksums;
@@ -76,12 +76,15 @@ pub(crate) struct Machine {
     pub(crate) size: Size,
 }
 
+pub(crate) type Lesson = Box<dyn FnOnce() -> Result<()> + Send>;
+
 #[async_trait]
 pub(crate) trait Engine: Send + Sync {
     /// The bytes that an image's snapshot takes for memory, and for the disk.
     fn sizes(&self, snapshot: &Snapshot) -> (u64, u64);
 
-    /// Whether a VMM that was prepared for a snapshot can load any other with the same base.
+    /// Whether a VMM that was prepared for an image's snapshot can load the saves on it too. One
+    /// that was prepared for a whole save can always load any other with the same base.
     fn loads_late(&self) -> bool;
 
     /// These two copy a microVM's save to one folder, `dir`, which then stands alone on the base.
@@ -107,8 +110,18 @@ pub(crate) trait Engine: Send + Sync {
 
 #[async_trait]
 pub(crate) trait Vmm: Send + Sync {
+    /// For one that is going to wait: does what its load would otherwise have to.
+    async fn get_ahead(&mut self) -> Result<()>;
+
     /// Finishes loading a snapshot that it was prepared for, and leaves that snapshot valid.
     async fn load(&mut self, cell: &Cell, snapshot: &Snapshot) -> Result<()>;
+
+    /// Has what it is likely to need first read into the page cache, and returns at once.
+    fn prefetch(&self);
+
+    /// Work that learns what that is from the guest as it then stands, if it is still unknown. Only
+    /// for a guest that has loaded its image's snapshot. The work blocks.
+    fn lesson(&self, cell: &Cell) -> Option<Lesson>;
 
     /// Starts to listen for the guest.
     async fn open_door(&self, cell: &Cell) -> Result<Door>;
@@ -116,15 +129,14 @@ pub(crate) trait Vmm: Send + Sync {
     /// Lets the guest run, if it is not running.
     async fn run(&mut self, cell: &Cell) -> Result<()>;
 
-    /// Stops the guest and writes its state into the empty folder `dir`. A guest that was booted
-    /// gives a base, and is spent. One that was loaded can be run again, even if this fails.
-    async fn save(
-        &mut self,
-        cell: &Cell,
-        dir: &Path,
-        content: Content,
-        door: &mut Door,
-    ) -> Result<Snapshot>;
+    async fn pause(&mut self, cell: &Cell) -> Result<()>;
+
+    /// Writes the guest's state into the empty folder `dir`. A guest that was booted gives a base,
+    /// and is spent. One that was loaded can be run again, even if this fails.
+    async fn save(&mut self, cell: &Cell, dir: &Path, content: Content) -> Result<Snapshot>;
+
+    /// Whether a save leaves it running, at no harm to what was saved. Otherwise it is paused.
+    fn runs_on(&self) -> bool;
 
     /// Whether running it may have changed the files of the snapshot that it last loaded or saved.
     fn has_spoiled_snapshot(&self) -> bool;

@@ -57,6 +57,7 @@ impl Channel {
         self.send_hook(hook, request.header(USER_AGENT, "smithy-java/1.6.0"), None).await
     }
 
+    #[tracing::instrument(name = "hook", level = "debug", skip_all, fields(name = %hook.hook))]
     async fn send_hook(
         &self,
         hook: HookSettings,

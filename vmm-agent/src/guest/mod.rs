@@ -8,11 +8,12 @@ mod tunnel;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hearth_protocol::Secret;
-use hearth_protocol::guest::{Freeze, Identity, PARK, Password, Thaw};
+use hearth_protocol::guest::{Freeze, HasApp, Identity, PARK, Password, Thaw};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
+use tracing::{Instrument, debug_span, instrument};
 use uuid::Uuid;
 
 use self::channel::Connection;
@@ -20,7 +21,7 @@ pub(crate) use self::channel::{CallError, Channel, reply};
 pub(crate) use self::hooks::HookError;
 use crate::blocking::blocking;
 use crate::cell::Cell;
-use crate::engine::{Content, Door, Engine, Link, Snapshot, Vmm};
+use crate::engine::{Content, Door, Engine, Lesson, Link, Snapshot, Vmm};
 
 /// After a thaw, calls that can wait do so this long, and leave the guest to its first request.
 pub(crate) const HEAD_START: Duration = Duration::from_millis(400);
@@ -28,6 +29,10 @@ pub(crate) const HEAD_START: Duration = Duration::from_millis(400);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
 /// Whoever dials and stays silent must not keep guest-init waiting behind it.
 const PASSWORD_PATIENCE: Duration = Duration::from_secs(5);
+/// For a guest that has just been saved to dial again. A suspend waits no longer for that.
+const REDIAL_PATIENCE: Duration = Duration::from_secs(1);
+/// A guest in the pool takes this name, so that taking on its own finds that code in memory.
+const REHEARSED_NAME: &str = "pooled";
 /// For a VMM to read or write all of a large guest's memory on a slow disk.
 const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -46,13 +51,21 @@ enum Contact {
         /// The connection that a frozen guest waits on. Were it closed, the guest might dial just
         /// before the snapshot's reset arrives, and lose the new connection to that.
         parked: Option<Link>,
+        /// With this in place, a thaw is one round trip.
+        early: Option<Connection>,
     },
     Made(Connection),
 }
 
+impl Contact {
+    fn at(door: Door, parked: Option<Link>) -> Self {
+        Self::Awaited { door, parked, early: None }
+    }
+}
+
 impl Guest {
     pub(crate) async fn new(vmm: Box<dyn Vmm>, cell: Cell) -> Result<Self> {
-        let contact = Contact::Awaited { door: vmm.open_door(&cell).await?, parked: None };
+        let contact = Contact::at(vmm.open_door(&cell).await?, None);
         Ok(Self { vmm, contact, was_reset: false, cell })
     }
 
@@ -69,11 +82,35 @@ impl Guest {
         &self.cell
     }
 
-    /// Nothing changes on disk until the thaw.
-    pub(crate) async fn load(&mut self, snapshot: &Snapshot) -> Result<()> {
-        tracing::debug!("loading the snapshot");
-        let load = self.vmm.load(&self.cell, snapshot);
-        watched(&self.cell, SNAPSHOT_PATIENCE, load).await.context("loading the snapshot")
+    /// For one that is prepared, and going to wait.
+    pub(crate) async fn get_ahead(&mut self) -> Result<()> {
+        self.vmm.get_ahead().await
+    }
+
+    /// Nothing changes on disk until the thaw. If this fails, the guest is gone.
+    #[instrument(level = "debug", skip_all)]
+    pub(crate) async fn load(mut self, snapshot: &Snapshot) -> Result<Self> {
+        match watched(&self.cell, SNAPSHOT_PATIENCE, self.vmm.load(&self.cell, snapshot)).await {
+            Ok(()) => Ok(self),
+            Err(error) => {
+                self.destroy().await;
+                Err(error.context("loading the snapshot"))
+            }
+        }
+    }
+
+    pub(crate) fn prefetch(&self) {
+        self.vmm.prefetch();
+    }
+
+    pub(crate) fn lesson(&self) -> Option<Lesson> {
+        self.vmm.lesson(&self.cell)
+    }
+
+    /// Does all of a thaw but to let the app go, and pauses the guest with its channel open.
+    pub(crate) async fn stand_by(&mut self) -> Result<()> {
+        self.connect_early(Some(REHEARSED_NAME.into())).await?;
+        self.vmm.pause(&self.cell).await
     }
 
     /// Runs the guest, sets its clock and entropy, and lets its processes go. With a `hostname`
@@ -98,6 +135,27 @@ impl Guest {
         keep_frozen: bool,
         password: Option<&Secret>,
     ) -> Result<Channel> {
+        let (connection, has_app) = self.greet(hostname, keep_frozen, password).await?;
+        let channel = Channel { has_app, ..connection.channel().clone() };
+        self.contact = Contact::Made(connection);
+        Ok(channel)
+    }
+
+    async fn connect_early(&mut self, hostname: Option<String>) -> Result<()> {
+        let (connection, _) = self.greet(hostname, true, None).await?;
+        if let Contact::Awaited { early, .. } = &mut self.contact {
+            *early = Some(connection);
+        }
+        Ok(())
+    }
+
+    #[instrument(name = "thaw", level = "debug", skip_all)]
+    async fn greet(
+        &mut self,
+        hostname: Option<String>,
+        keep_frozen: bool,
+        password: Option<&Secret>,
+    ) -> Result<(Connection, HasApp)> {
         let identity = hostname.map(|hostname| Identity {
             // So that it is the same after a stop.
             machine_id: blake3::hash(hostname.as_bytes()).to_hex()[..32].into(),
@@ -109,18 +167,23 @@ impl Guest {
         let thaw =
             || Thaw { now: SystemTime::now(), entropy, identity: identity.clone(), keep_frozen };
 
-        let Self { vmm, contact: Contact::Awaited { door, parked }, was_reset, cell } = self else {
+        let Self { vmm, contact: Contact::Awaited { door, parked, early }, was_reset, cell } = self
+        else {
             bail!("the guest is not frozen");
         };
         if !std::mem::take(was_reset) {
             *parked = None;
         }
         let connect = async {
-            tracing::debug!("running the guest");
-            vmm.run(cell).await?;
+            vmm.run(cell).instrument(debug_span!("run")).await?;
             loop {
-                let Ok(connection) = Connection::over(door.accept().await?).await else { continue };
-                tracing::debug!("the guest has dialled");
+                let connection = match early.take() {
+                    Some(connection) => Ok(connection),
+                    None => {
+                        Connection::over(door.accept().instrument(debug_span!("dial")).await?).await
+                    }
+                };
+                let Ok(connection) = connection else { continue };
                 if let Some(password) = password {
                     let told = timeout(PASSWORD_PATIENCE, connection.channel().call(Password));
                     if !matches!(told.await, Ok(Ok(told)) if told.is(password)) {
@@ -133,28 +196,23 @@ impl Guest {
                 }
             }
         };
-        let (connection, has_app) =
-            watched(cell, ANSWER_PATIENCE, connect).await.context("thawing the guest")?;
-        let channel = Channel { has_app, ..connection.channel().clone() };
-        tracing::debug!("the app is thawed");
-        self.contact = Contact::Made(connection);
-        Ok(channel)
+        watched(cell, ANSWER_PATIENCE, connect).await.context("thawing the guest")
     }
 
     /// Freezes the guest's processes and cuts the channel. If this fails, the guest is beyond use.
+    #[instrument(level = "debug", skip_all)]
     pub(crate) async fn freeze(&mut self, flush: bool) -> Result<()> {
         let Contact::Made(connection) = &self.contact else { bail!("the guest is frozen already") };
-        tracing::debug!("freezing the app");
         let freeze = async {
             match connection.channel().call(Freeze { flush }).await {
                 Ok(()) | Err(CallError::Cut(_)) => {}
                 Err(error) => return Err(error.into()),
             }
-            let mut door = self.vmm.open_door(&self.cell).await?;
+            let door = self.vmm.open_door(&self.cell).await?;
             let mut link = door.accept().await?;
             link.write_u8(PARK).await?;
             link.read_u8().await?;
-            Ok(Contact::Awaited { parked: Some(link), door })
+            Ok(Contact::at(door, Some(link)))
         };
         let patience = if flush { SNAPSHOT_PATIENCE } else { ANSWER_PATIENCE };
         self.contact = watched(&self.cell, patience, freeze).await.context("freezing the guest")?;
@@ -163,24 +221,33 @@ impl Guest {
 
     /// Stops a frozen guest and writes its state to the empty folder `dir`, then has
     /// `commit` record that. Whether or not this succeeds, the guest can be thawed again.
+    #[instrument(level = "debug", skip_all)]
     pub(crate) async fn save(
         &mut self,
         dir: &Path,
         content: Content,
         commit: impl FnOnce(&Snapshot) -> Result<()> + Send + 'static,
     ) -> Result<Snapshot> {
-        let Contact::Awaited { door, .. } = &mut self.contact else {
-            bail!("the guest is not frozen")
-        };
-        tracing::debug!("writing the snapshot");
-        let save =
-            watched(&self.cell, SNAPSHOT_PATIENCE, self.vmm.save(&self.cell, dir, content, door));
-        let snapshot = save.await.context("writing the snapshot")?;
-        tracing::debug!("the snapshot is written");
+        ensure!(matches!(self.contact, Contact::Awaited { .. }), "the guest is not frozen");
+        let save = watched(&self.cell, SNAPSHOT_PATIENCE, self.vmm.save(&self.cell, dir, content));
+        let snapshot =
+            save.instrument(debug_span!("write")).await.context("writing the snapshot")?;
         // Firecracker resets nothing to keep a disk.
         self.was_reset = content == Content::Whole;
-        let snapshot = blocking(move || commit(&snapshot).map(|()| snapshot));
-        let snapshot = snapshot.await.context("committing the snapshot")?;
+        let committed = blocking(move || commit(&snapshot).map(|()| snapshot));
+        let come_to_rest = async {
+            if !self.vmm.runs_on() {
+                return Ok(());
+            }
+            let _ = timeout(REDIAL_PATIENCE, self.connect_early(None)).await;
+            self.vmm.pause(&self.cell).await
+        };
+        let (committed, at_rest) =
+            tokio::join!(committed.instrument(debug_span!("commit")), come_to_rest);
+        let snapshot = committed.context("committing the snapshot")?;
+        if let Err(error) = at_rest {
+            tracing::warn!("pausing a guest that is saved: {error:#}");
+        }
         self.vmm.saved(&self.cell, &snapshot);
         Ok(snapshot)
     }

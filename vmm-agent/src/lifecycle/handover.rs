@@ -23,6 +23,7 @@ impl Note {
 
 impl Driver {
     /// From here on the next server would adopt the guest, with this `spec`.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(super) async fn note_running(&mut self, spec: LaunchSpec) -> Result<()> {
         let cell = self.guest()?.cell().address().clone();
         let note = Some(Note::of(&cell, &spec));

@@ -1,25 +1,33 @@
 //! From an image's snapshot to a running microVM.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
+use tokio::time::sleep;
 
 use super::driver::{Driver, Phase};
 use super::end::End;
 use super::transitions::Unfit;
+use crate::blocking::blocking;
 use crate::build::{self, Failure};
-use crate::guest::{Channel, Guest};
+use crate::guest::Channel;
+
+/// Where the build has made no trial restore, the first launch is one for this long.
+const TRIAL: Duration = Duration::from_secs(1);
 
 impl Driver {
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(super) async fn launch(&mut self) -> Result<Phase, End> {
-        let loaded = match self.load(&self.snapshot).await {
+        let mut channel = match self.start_guest().await {
             // The fault may have been that one VMM's.
-            Err(error) if !error.is::<Unfit>() => self.load(&self.snapshot).await,
-            loaded => loaded,
+            Err(error) if !error.is::<Unfit>() => self.start_guest().await,
+            started => started,
         };
-        self.guest = Some(match loaded {
-            Ok(guest) => guest,
-            Err(error) => self.load_renewed(error).await?,
-        });
-        let mut channel = self.thaw(Some(self.id().to_string())).await?;
+        if let (Err(error), None) = (&channel, &self.guest) {
+            self.renew(error).await?;
+            channel = self.start_guest().await;
+        }
+        let mut channel = channel?;
         if !self.template.recipe.starts_late {
             self.call_run_hook(&channel).await?;
         } else if let Err(failure) = self.start_app(&mut channel).await {
@@ -28,6 +36,13 @@ impl Driver {
                 error.into()
             } else {
                 End::AppDidNotStart
+            });
+        }
+        if let Some(lesson) = self.guest()?.lesson() {
+            tokio::spawn(async move {
+                sleep(TRIAL).await;
+                // If the guest has ended by then, the next is the trial.
+                blocking(lesson).await
             });
         }
         self.begin(channel, None).await
@@ -43,11 +58,18 @@ impl Driver {
         Ok(self.open(channel, reason))
     }
 
-    async fn load_renewed(&mut self, error: anyhow::Error) -> Result<Guest> {
+    /// If it is the load that fails, there is no guest afterwards.
+    async fn start_guest(&mut self) -> Result<Channel> {
+        self.end_guest().await;
+        self.guest = Some(self.load(&self.snapshot).await?);
+        self.thaw(Some(self.id().to_string())).await
+    }
+
+    async fn renew(&mut self, error: &anyhow::Error) -> Result<()> {
         self.services.capacity.admit_to_disk(0).with_context(|| format!("{error:#}"))?;
         tracing::warn!("taking its image's snapshot again, as that does not load: {error:#}");
         self.template = Box::pin(build::renew(&self.services, &self.template)).await?;
         self.snapshot = self.template.snapshot.clone();
-        self.load(&self.snapshot).await
+        Ok(())
     }
 }

@@ -147,13 +147,17 @@ impl Driver {
         }
     }
 
-    /// Lets go of the kept process if it dies, or memory runs short. Never returns.
+    /// Lets go of the kept process if it dies, or memory runs short, and has the pool get ready for
+    /// a wake without it. Never returns.
     async fn while_suspended(&mut self) -> Result<Request, End> {
         tokio::select! {
-            _ = self.guest_ends() => {}
+            _ = self.guest_ends(), if self.guest.is_some() => {}
             () = self.services.capacity.becomes_tight(), if self.guest.is_some() => {}
+            else => {}
         }
         self.guest = None;
+        self.services.capacity.eases().await;
+        self.services.pool.expect(&self.template, &self.snapshot, &self.instance.spec().egress);
         pending().await
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use hearth_protocol::Timestamp;
 use hearth_protocol::api::{Hook, MicrovmState};
+use tracing::{Instrument, debug_span, instrument};
 
 use super::driver::{Driver, Phase};
 use super::end::End;
@@ -32,6 +33,7 @@ pub(super) fn why_not_woken(error: &anyhow::Error) -> String {
 }
 
 impl Driver {
+    #[instrument(level = "debug", skip_all)]
     pub(super) async fn suspend(&mut self, channel: Channel, cause: Cause) -> Result<Phase, End> {
         let gate = &self.instance.gate;
         match self.instance.lifetime().idle_policy.filter(|_| cause == Cause::Idle) {
@@ -102,6 +104,7 @@ impl Driver {
         Ok(())
     }
 
+    #[instrument(name = "wake", level = "debug", skip_all)]
     pub(super) async fn resume(&mut self, suspension: Suspension) -> Result<Phase, End> {
         self.instance.displaced_mib.lock().take();
         self.report(MicrovmState::Pending, None);
@@ -163,6 +166,7 @@ impl Driver {
     }
 
     /// From here on the guest is all that there is of the microVM.
+    #[instrument(level = "debug", skip_all)]
     pub(super) async fn pass_saved_state(&mut self) -> Result<()> {
         self.note_running(self.instance.spec()).await?;
         self.on_disk(|saved| saved.pass()).await
@@ -181,16 +185,15 @@ impl Driver {
         self.template.verify().await.context(Unfit)?;
         if !snapshot.generations.is_empty() {
             let own = snapshot.clone();
-            blocking(move || own.verify_own()).await.context(Unfit)?;
+            blocking(move || own.verify_own())
+                .instrument(debug_span!("verify"))
+                .await
+                .context(Unfit)?;
         }
-        let mut guest =
+        let guest =
             self.services.pool.take(&self.template, snapshot, &self.instance.spec().egress).await?;
         guest.cell().assign(self.id())?;
         guest.cell().slot().serve_metadata(metadata::handler(&self.services, &self.instance));
-        if let Err(error) = guest.load(snapshot).await {
-            guest.destroy().await;
-            return Err(error);
-        }
         Ok(guest)
     }
 

@@ -24,6 +24,7 @@ const FORCE_HTTP2: &str = "x-aws-proxy-force-h2";
 const HOP_BY_HOP: [&str; 6] =
     ["connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
 
+#[tracing::instrument(name = "app", level = "debug", skip_all)]
 pub(super) async fn forward(
     request: Request<Incoming>,
     upgrade: Option<OnUpgrade>,
@@ -51,7 +52,6 @@ pub(super) async fn forward(
 
     let response = app.send(host, port, Request::from_parts(head, watched(body, &exchange))).await;
     exchange.answered();
-    tracing::debug!("the app has answered");
     let (mut head, body) = response.map_err(|_| Denial::AppUnreachable)?.into_parts();
     strip(&mut head.headers, None);
     link::guard_cookie(&mut head.headers);

@@ -24,6 +24,7 @@ use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Notify;
 use tokio::time::timeout;
+use tracing::{Instrument, debug_span};
 
 use crate::Certificates;
 use crate::agent::Services;
@@ -74,9 +75,9 @@ impl Proxy {
     async fn serve_client(self: Arc<Self>, client: TcpStream) -> Result<()> {
         let address = client.local_addr()?.ip();
         client.set_nodelay(true)?;
-        tracing::debug!("a client has connected");
         let handshake = self.certificates.endpoint_acceptor(address).accept(client);
-        let client = timeout(HANDSHAKE_PATIENCE, handshake).await??;
+        let client =
+            timeout(HANDSHAKE_PATIENCE, handshake).instrument(debug_span!("tls")).await??;
         let dialled: Arc<str> =
             client.get_ref().1.server_name().map_or_else(|| address.to_string().into(), Into::into);
 

@@ -26,13 +26,13 @@ impl Proxy {
         response
     }
 
+    #[tracing::instrument(name = "request", level = "debug", skip_all)]
     async fn route(
         &self,
         dialled: &str,
         request: Request<Incoming>,
         id: &HeaderValue,
     ) -> Result<Response<Body>, Denial> {
-        tracing::debug!("a request has come");
         let (mut head, body) = request.into_parts();
         let offer = Offer::take(&mut head.headers);
         let offer =

@@ -21,6 +21,7 @@ use tokio::signal::unix::SignalKind;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 use self::reload::Reloader;
@@ -66,7 +67,9 @@ pub(crate) fn run(mut args: Args) -> Result<()> {
     // Libraries log what clients do wrong, and those clients are told themselves.
     let ours = Targets::new().with_target("hearth", args.log_level);
     let log = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(log).with(ours).init();
+    // Each step's span then gives its time as it closes.
+    let spans = if args.log_level >= Level::DEBUG { FmtSpan::CLOSE } else { FmtSpan::NONE };
+    tracing_subscriber::registry().with(log.with_span_events(spans)).with(ours).init();
     // Each microVM takes a dozen descriptors, and each connection one.
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;

@@ -3,17 +3,48 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use hearth_e2e::is_emulated;
 use hearth_protocol::api::Microvm;
 use hearth_protocol::token::DEFAULT_PORT;
 use sqlx::{Connection, SqliteConnection};
 
-use crate::ours::Ours;
+use crate::Bench;
+use crate::machine::settle;
+use crate::ours::{Ours, Pool};
+use crate::report::{Row, Target};
 
 const CALLS: usize = 300;
+/// It stands in for a baseline.
+const BUDGET: Duration = Duration::from_millis(2);
+pub(crate) const STORED_RECORDS: u32 = 10_000;
+
+/// Nothing where the processor is emulated, since the engine has no part in it.
+pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    if is_emulated() {
+        return Ok(rows);
+    }
+    let ours = Ours::start(Pool::Off, &bench.project).await?;
+    // Its record is the one that is copied.
+    ours.terminate(&ours.launch(&bench.project).await?.1).await?;
+    let (_, microvm) = ours.launch(&bench.project).await?;
+    for (records, label) in [(0, ""), (STORED_RECORDS, ", 10,000 records")] {
+        if records > 0 {
+            ours.store_records(records).await?;
+        }
+        settle().await?;
+        for (call, times) in
+            ["GetMicrovm", "token"].into_iter().zip(ours.time_calls(&microvm).await?)
+        {
+            rows.push(Row::new(&format!("{call}{label}"), &times, &[BUDGET], Target::AtMost(1.0)));
+        }
+    }
+    Ok(rows)
+}
 
 impl Ours {
     /// The times of `GetMicrovm`, and of minting a token.
-    pub(crate) async fn time_calls(&self, microvm: &Microvm) -> Result<[Vec<Duration>; 2]> {
+    async fn time_calls(&self, microvm: &Microvm) -> Result<[Vec<Duration>; 2]> {
         let [mut gets, mut mints] = [const { Vec::new() }; 2];
         for _ in 0..CALLS {
             let started = Instant::now();

@@ -1,29 +1,43 @@
-//! Rebuilds on gVisor: beside buildah, and on larger bases and contexts.
+//! Rebuilds. On gVisor also beside buildah, and on larger bases and contexts.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hearth_e2e::Buildah;
-use hearth_images::{Base, Layer};
+use hearth_images::Base;
+use hearth_vmm_agent::EngineKind;
 
-use crate::bare::{Bare, Gvisor};
-use crate::ours::{Ours, Project};
-use crate::report::Row;
-use crate::settle;
+use crate::apps::{App, Project};
+use crate::bare::{self, Seat};
+use crate::machine::settle;
+use crate::ours::{Ours, Pool};
+use crate::report::{Row, Target};
+use crate::{Bench, serverless};
 
 /// No growth, to the precision that two medians of the same thing have.
-const LARGE_BASE_TARGET: f64 = 1.1;
-const MANY_FILES_TARGET: f64 = 12.0;
+const LARGE_BASE_TARGET: Target = Target::AtMost(1.1);
+const MANY_FILES_TARGET: Target = Target::AtMost(12.0);
 const FILE_COUNTS: [usize; 2] = [5_000, 50_000];
 
-pub(crate) async fn compare(
-    ours: &Ours,
-    app: &Project,
-    bare: &mut Gvisor,
-    base: &Layer,
-    edits: usize,
-) -> Result<[Row; 3]> {
-    let (buildah, large) = (Buildah::new()?, on_a_large_base()?);
+pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
+    let (app, seat) = (Project::new("edited", App::Python)?, bench.bare.seat()?);
+    let (ours, edits) = (Ours::start(Pool::On, &app).await?, bench.runs.div_ceil(10));
+    if bench.engine == EngineKind::Gvisor {
+        let commands = serverless::compare(&ours, &app, &seat, edits).await?;
+        return Ok(compare(&ours, &app, &seat, edits).await?.into_iter().chain(commands).collect());
+    }
+    let [mut restores, mut rebuilds] = [const { Vec::new() }; 2];
+    for edit in 0..edits {
+        restores.push(seat.time_restore().await?);
+        settle().await?;
+        rebuilds.push(ours.rebuild(&app, edit).await?);
+    }
+    Ok(vec![Row::new("rebuild", &rebuilds, &restores, Target::None)])
+}
+
+async fn compare(ours: &Ours, app: &Project, bare: &Seat<'_>, edits: usize) -> Result<[Row; 3]> {
+    let (buildah, large) = (Buildah::new()?, Project::ten_times(App::Python)?);
+    let base = bare::runtime().bases().layer(Base::Python)?;
     buildah.import(&base.tree(), &Base::Python.reference())?;
     let [mut by_hand, mut small_base, mut large_base] = [const { Vec::new() }; 3];
     // The first round fills the caches.
@@ -49,45 +63,26 @@ pub(crate) async fn compare(
         }
     }
     Ok([
-        Row::new("rebuild", small_base.clone(), &by_hand, Some(1.0)),
-        Row::new(
-            "rebuild, base ten times the size",
-            large_base,
-            &small_base,
-            Some(LARGE_BASE_TARGET),
-        ),
-        Row::new("build of 50,000 files, to 5,000", many, &few, Some(MANY_FILES_TARGET)),
+        Row::new("rebuild", &small_base, &by_hand, Target::AtMost(1.0)),
+        Row::new("rebuild, base ten times the size", &large_base, &small_base, LARGE_BASE_TARGET),
+        Row::new("build of 50,000 files, to 5,000", &many, &few, MANY_FILES_TARGET),
     ])
 }
 
 /// buildah's cached rebuild, and a bare cold start, checkpoint and restore.
-async fn rebuild_by_hand(buildah: &Buildah, app: &Project, bare: &mut Gvisor) -> Result<Duration> {
+async fn rebuild_by_hand(buildah: &Buildah, app: &Project, bare: &Seat<'_>) -> Result<Duration> {
     settle().await?;
     let started = Instant::now();
     buildah.build(app.dir.path(), "--layers")?;
     let mut time = started.elapsed();
-    bare.get_ready()?;
     settle().await?;
-    time += bare.start_and_save()?;
-    bare.get_ready()?;
-    settle().await?;
-    Ok(time + bare.restore()?)
-}
-
-fn on_a_large_base() -> Result<Project> {
-    let (project, base) = (Project::new("large")?, Base::Python.reference());
-    let (file, from) = (project.dir.path().join("Dockerfile"), format!("FROM {base}\n"));
-    let copies: String = (1..10).map(|it| format!("COPY --from={base} / /copy-{it}\n")).collect();
-    fs_err::write(
-        &file,
-        fs_err::read_to_string(&file)?.replace(&from, &format!("{from}{copies}")),
-    )?;
-    Ok(project)
+    time += bare.time_build()?;
+    Ok(time + bare.time_restore().await?)
 }
 
 /// With files of 1 KB that no earlier build has seen, a hundred to a folder.
 fn with_files(count: usize, edit: usize) -> Result<Project> {
-    let project = Project::new("files")?;
+    let project = Project::new("files", App::Python)?;
     for number in 0..count {
         let dir = project.dir.path().join(format!("data/{}", number / 100));
         fs_err::create_dir_all(&dir)?;

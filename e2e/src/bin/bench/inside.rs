@@ -7,18 +7,20 @@ use hearth_e2e::{is_emulated, output};
 use hearth_protocol::api::{Fork, Microvm};
 use hearth_protocol::inside::{CommandEvent, Destination, Exec, Exit};
 use hearth_protocol::token::DEFAULT_PORT;
+use hearth_vmm_agent::EngineKind;
 use reqwest::{Body, Method, Response};
 use tokio::io::AsyncReadExt;
 
-use crate::bare::{self, Bare};
-use crate::ours::{Ours, Project, first_byte};
-use crate::report::Row;
-use crate::settle;
+use crate::Bench;
+use crate::apps::Project;
+use crate::machine::settle;
+use crate::ours::{Ours, Pool, first_byte};
+use crate::report::{Row, Target};
 
-const EXEC_TARGET: f64 = 0.5;
-const FORK_TARGET: f64 = 1.2;
+const EXEC_TARGET: Target = Target::AtMost(0.5);
+const FORK_TARGET: Target = Target::AtMost(1.2);
 /// Half the rate is twice the time.
-const TRANSFER_TARGET: f64 = 2.0;
+const TRANSFER_TARGET: Target = Target::AtMost(2.0);
 const TRANSFERS: usize = 5;
 const BULK_PORT: u16 = 8081;
 /// It sends and takes bytes as fast as it can, and touches no file.
@@ -40,13 +42,18 @@ print(flush=True)
 server.serve_forever()
 "#;
 
+pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
+    let (ours, mut rows) = (Ours::start(Pool::On, &bench.project).await?, Vec::new());
+    if bench.engine == EngineKind::Gvisor {
+        rows.extend(execs(&ours, bench).await?);
+    }
+    rows.push(forks(&ours, bench).await?);
+    rows.extend(transfers(&ours, &bench.project).await?);
+    Ok(rows)
+}
+
 /// As a whole program, which `runsc exec` is too, and as one call of a client that stays.
-pub(crate) async fn execs(
-    ours: &Ours,
-    app: &Project,
-    bare: &mut bare::Gvisor,
-    runs: usize,
-) -> Result<[Row; 2]> {
+async fn execs(ours: &Ours, Bench { project: app, bare, runs, .. }: &Bench) -> Result<[Row; 2]> {
     let (_, microvm) = ours.launch(app).await?;
     let (id, [mut programs, mut calls, mut bare_execs]) =
         (microvm.summary.microvm_id, [const { Vec::new() }; 3]);
@@ -54,11 +61,11 @@ pub(crate) async fn execs(
         ours.client.inside(id).await?,
         Exec { command: vec!["/bin/true".into()], ..Exec::default() },
     );
-    bare.get_ready()?;
-    let running = bare.restored()?;
-    settle().await?;
-    for _ in 0..runs {
-        bare_execs.push(running.exec_true()?);
+    let seat = bare.seat()?;
+    let running = seat.running()?;
+    ours.stocked(1).await?;
+    for _ in 0..*runs {
+        bare_execs.push(seat.timed(|| running.exec_true())?.0);
         let started = Instant::now();
         output(ours.server.command().args(["exec", &id.to_string(), "--", "/bin/true"]))?;
         programs.push(started.elapsed());
@@ -69,27 +76,19 @@ pub(crate) async fn execs(
     }
     ours.terminate(&microvm).await?;
     Ok([
-        Row::new("exec by the API, to runsc exec", calls, &bare_execs, Some(EXEC_TARGET)),
-        Row::new("hearth exec, to runsc exec", programs, &bare_execs, Some(EXEC_TARGET)),
+        Row::new("exec by the API, to runsc exec", &calls, &bare_execs, EXEC_TARGET),
+        Row::new("hearth exec, to runsc exec", &programs, &bare_execs, EXEC_TARGET),
     ])
 }
 
-pub(crate) async fn forks(
-    ours: &Ours,
-    app: &Project,
-    bare: &mut impl Bare,
-    runs: usize,
-) -> Result<Row> {
-    let [mut forks, mut bare_forks] = [const { Vec::new() }; 2];
-    for _ in 0..runs {
-        bare.get_ready()?;
-        let snapshot = bare.snapshot()?;
-        bare.get_ready()?;
-        settle().await?;
-        bare_forks.push(snapshot + bare.restore()?);
+async fn forks(ours: &Ours, Bench { project, bare, runs, .. }: &Bench) -> Result<Row> {
+    let (seat, [mut forks, mut bare_forks]) = (bare.seat()?, [const { Vec::new() }; 2]);
+    for _ in 0..runs.div_ceil(3) {
+        ours.stocked(1).await?;
+        bare_forks.push(seat.time_fork().await? + seat.time_restore().await?);
 
-        let (_, parent) = ours.launch(app).await?;
-        settle().await?;
+        let (_, parent) = ours.launch(project).await?;
+        ours.stocked(1).await?;
         let started = Instant::now();
         let child =
             ours.client.fork(parent.summary.microvm_id, &Fork::default()).await?.remove(0).microvm;
@@ -97,10 +96,10 @@ pub(crate) async fn forks(
         forks.push(started.elapsed());
         tokio::try_join!(ours.terminate(&parent), ours.terminate(&child))?;
     }
-    Ok(Row::new("fork, to a bare snapshot and restore", forks, &bare_forks, Some(FORK_TARGET)))
+    Ok(Row::new("fork, to a bare snapshot and restore", &forks, &bare_forks, FORK_TARGET))
 }
 
-pub(crate) async fn transfers(ours: &Ours, app: &Project) -> Result<[Row; 2]> {
+async fn transfers(ours: &Ours, app: &Project) -> Result<[Row; 2]> {
     let (_, microvm) = ours.launch(app).await?;
     let rows = time_transfers(ours, &microvm, if is_emulated() { 32 } else { 256 }).await?;
     ours.terminate(&microvm).await.map(|()| rows)
@@ -144,15 +143,15 @@ async fn time_transfers(ours: &Ours, microvm: &Microvm, mib: u64) -> Result<[Row
     Ok([
         Row::new(
             &format!("upload {mib} MiB, to the proxy's bulk"),
-            ups,
+            &ups,
             &bulk_ups,
-            Some(TRANSFER_TARGET),
+            TRANSFER_TARGET,
         ),
         Row::new(
             &format!("download {mib} MiB, to the proxy's bulk"),
-            downs,
+            &downs,
             &bulk_downs,
-            Some(TRANSFER_TARGET),
+            TRANSFER_TARGET,
         ),
     ])
 }

@@ -4,52 +4,84 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use hearth_client::{App, Client, zip_folder};
-use hearth_e2e::{Server, sh, source};
+use hearth_e2e::{Server, until};
 use hearth_protocol::api::{BuildSpec, Hook, Hooks, IdlePolicy, Microvm, Resources, RunMicrovm};
 use hearth_protocol::host::Change;
 use hearth_protocol::token::DEFAULT_PORT;
+use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::{APP, MEMORY_MIB};
+use crate::apps::Project;
+use crate::machine::settle;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pool {
+    On,
+    Off,
+}
+
+impl Pool {
+    fn config(self) -> &'static str {
+        match self {
+            Self::On => "burst_factor = 1",
+            Self::Off => "burst_factor = 1\npool_mib = 0",
+        }
+    }
+}
 
 pub(crate) struct Ours {
     pub(crate) server: Server,
     pub(crate) client: Client,
-}
-
-/// A copy of the app, to build as the image `name`.
-pub(crate) struct Project {
-    name: &'static str,
-    pub(crate) dir: TempDir,
-}
-
-impl Project {
-    pub(crate) fn new(name: &'static str) -> Result<Self> {
-        let dir = TempDir::new()?;
-        sh(&format!("cp {:?}/* {:?}", source(APP), dir.path()))?;
-        Ok(Self { name, dir })
-    }
-
-    /// Changes one line, and returns what the app then answers with.
-    pub(crate) fn edit(&self, number: usize) -> Result<String> {
-        let greeting = format!("\"hello {number}\"");
-        let code = fs_err::read_to_string(source(APP).join("app.py"))?;
-        fs_err::write(self.dir.path().join("app.py"), code.replace("\"hello\"", &greeting))?;
-        Ok(greeting)
-    }
+    pool: Pool,
 }
 
 impl Ours {
-    pub(crate) fn start() -> Result<Self> {
-        let server = Server::start("burst_factor = 1")?;
-        Ok(Self { client: server.client(), server })
+    /// A new server, with `project` built.
+    pub(crate) async fn start(pool: Pool, project: &Project) -> Result<Self> {
+        Self::start_in(TempDir::new()?, pool, project).await
+    }
+
+    pub(crate) async fn start_in(dir: TempDir, pool: Pool, project: &Project) -> Result<Self> {
+        let server = Server::start_in(dir, pool.config())?;
+        let ours = Self { client: server.client(), server, pool };
+        ours.build(project).await.map(|()| ours)
+    }
+
+    /// Stops the server, and returns how long the next takes to be ready.
+    pub(crate) fn restart(&mut self, pool: Pool) -> Result<Duration> {
+        ensure!(self.server.stop(Signal::TERM)?, "the server did not stop well");
+        let started = Instant::now();
+        self.server.start_again(pool.config())?;
+        let elapsed = started.elapsed();
+        (self.client, self.pool) = (self.server.client(), pool);
+        Ok(elapsed)
+    }
+
+    /// Waits until the server has made guests ahead for so many launches, and the machine is quiet.
+    pub(crate) async fn stocked(&self, count: usize) -> Result<()> {
+        let ready =
+            || if self.pool == Pool::On { self.server.pool() } else { self.server.spares() };
+        until("the pool is stocked", async || ready().len() >= count).await;
+        settle().await
+    }
+
+    /// Also says whether the guest was waiting in the pool beforehand.
+    pub(crate) async fn launch_and_tell(
+        &self,
+        project: &Project,
+    ) -> Result<(Duration, Microvm, bool)> {
+        let pool = self.server.pool();
+        let (time, microvm) = self.launch(project).await?;
+        let is_hit =
+            self.server.cell(microvm.summary.microvm_id).is_some_and(|it| pool.contains(&it));
+        Ok((time, microvm, is_hit))
     }
 
     /// The signatures, the database, the token, a new TLS connection and the run hook.
     pub(crate) async fn launch(&self, project: &Project) -> Result<(Duration, Microvm)> {
         let idle_policy = IdlePolicy {
-            max_idle_duration_seconds: 600,
-            suspended_duration_seconds: 600,
+            max_idle_duration_seconds: 3600,
+            suspended_duration_seconds: 3600,
             auto_resume_enabled: true,
         };
         let launch = RunMicrovm {
@@ -63,10 +95,23 @@ impl Ours {
         Ok((started.elapsed(), microvm))
     }
 
-    /// Returns a client of its app that has no connection and no TLS session to reuse.
-    pub(crate) async fn suspend(&self, microvm: &Microvm) -> Result<App> {
+    /// Returns how long it took until that was safe on disk.
+    pub(crate) async fn suspend(&self, microvm: &Microvm) -> Result<Duration> {
+        let started = Instant::now();
         self.client.change_and_wait(microvm.summary.microvm_id, Change::Suspend).await?;
+        Ok(started.elapsed())
+    }
+
+    /// A client of its app that has no connection and no TLS session to reuse.
+    pub(crate) async fn stranger(&self, microvm: &Microvm) -> Result<App> {
         Ok(self.server.client().app(microvm, DEFAULT_PORT).await?)
+    }
+
+    /// On a quiet machine.
+    pub(crate) async fn wake(&self, microvm: &Microvm) -> Result<Duration> {
+        let app = self.stranger(microvm).await?;
+        settle().await?;
+        first_byte(&app).await
     }
 
     pub(crate) async fn terminate(&self, microvm: &Microvm) -> Result<()> {
@@ -92,7 +137,7 @@ impl Ours {
         hooks.enable(Hook::Ready, None);
         hooks.enable(Hook::Run, Some(30));
         let uri = self.client.upload(zip_folder(project.dir.path(), |_, _| true)?).await?;
-        let resources = Some(vec![Resources { minimum_memory_mib: MEMORY_MIB }]);
+        let resources = Some(vec![Resources { minimum_memory_mib: project.memory_mib }]);
         let spec = BuildSpec { hooks: Some(hooks), resources, ..self.client.build_spec(uri) };
         Ok(self.client.build_image(&project.name.parse()?, spec).await.map(drop)?)
     }

@@ -12,23 +12,24 @@ use hearth_protocol::host::Change;
 use hearth_protocol::token::DEFAULT_PORT;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::bare::Bare;
-use crate::ours::{Ours, Project};
-use crate::report::Row;
-use crate::{MEMORY_MIB, settle};
+use crate::apps::{App, MEMORY_MIB, Project};
+use crate::bare::Seat;
+use crate::machine::settle;
+use crate::ours::Ours;
+use crate::report::{Row, Target};
 
 /// What watching, and the way through the session, may add to a rebuild.
 const DEV_ALLOWANCE: Duration = Duration::from_millis(150);
-const COMMAND_TARGET: f64 = 2.0;
+const COMMAND_TARGET: Target = Target::AtMost(2.0);
 const DEV_PORT: u16 = 9100;
 
 pub(crate) async fn compare(
     ours: &Ours,
     app: &Project,
-    bare: &mut impl Bare,
+    bare: &Seat<'_>,
     runs: usize,
 ) -> Result<[Row; 3]> {
-    let service = Project::new("service")?;
+    let service = Project::new("service", App::Python)?;
     let sandbox =
         format!("artifact: ., minimumMemory: {MEMORY_MIB}, hooks: {{run: {{timeout: 30}}}}");
     fs_err::write(
@@ -44,9 +45,7 @@ pub(crate) async fn compare(
     output(&mut hearth("deploy"))?;
     let [mut restores, mut deploys, mut invokes] = [const { Vec::new() }; 3];
     for _ in 0..runs {
-        bare.get_ready()?;
-        settle().await?;
-        restores.push(bare.restore()?);
+        restores.push(bare.time_restore().await?);
         for (arguments, times, says) in [
             ("deploy", &mut deploys, "No changes"),
             ("invoke --sandbox app", &mut invokes, "greeting"),
@@ -87,8 +86,8 @@ pub(crate) async fn compare(
     kill_process(Pid::from_child(&dev), Signal::INT)?;
     dev.wait()?;
     Ok([
-        Row::new("dev, from a save to its answer", saves, &rebuilds, Some(1.0)),
-        Row::new("deploy with no change", deploys, &restores, Some(COMMAND_TARGET)),
-        Row::new("invoke", invokes, &restores, Some(COMMAND_TARGET)),
+        Row::new("dev, from a save to its answer", &saves, &rebuilds, Target::AtMost(1.0)),
+        Row::new("deploy with no change", &deploys, &restores, COMMAND_TARGET),
+        Row::new("invoke", &invokes, &restores, COMMAND_TARGET),
     ])
 }

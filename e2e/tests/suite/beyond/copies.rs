@@ -60,7 +60,7 @@ async fn children_have_their_parents_state_and_then_their_own() {
     b.suspend().await;
     parent.suspend().await;
     for (vm, word) in [(&parent, "q"), (b, "b")] {
-        world.lose_kept_process(vm).await;
+        world.lose_process(vm.id).await;
         assert_eq!(marks(vm).await, json!([word, word]));
         assert_eq!(vm.eval("hooks[1][0]").await, "run");
     }
@@ -113,7 +113,7 @@ async fn a_rollback_restores_memory_and_files_together_and_a_stop_keeps_the_file
 
     mark(&vm, "e").await;
     vm.suspend().await;
-    world.lose_kept_process(&vm).await;
+    world.lose_process(vm.id).await;
     assert_eq!(marks(&vm).await, json!(["e", "e"]));
 }
 

@@ -33,7 +33,7 @@ mod extended {
         let vm = world.probe().await;
         let state = vm.remember().await;
         vm.suspend().await;
-        world.lose_kept_process(&vm).await;
+        world.lose_process(vm.id).await;
         let own = memory_file(&world.agent_dir("microvms").join(vm.id.to_string()));
         let assert_stays = async |world: &World| {
             assert_eq!(denial(&vm.get("/").await), (502, "MICROVM_CONNECT_FAILED"));

@@ -27,7 +27,6 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::cap::Cap;
-pub(crate) use self::footprint::processes_in;
 pub(crate) use self::vm::Vm;
 
 /// Emulated guests boot the faster the smaller they are.

@@ -28,7 +28,7 @@ async fn an_allow_list_opens_its_names_and_ranges_alone_and_can_change() {
     assert!(outside.was_asked("inward") && !outside.was_asked("other"));
     // The app may remember the address that it was given.
     vm.suspend().await;
-    world.lose_kept_process(&vm).await;
+    world.lose_process(vm.id).await;
     assert_eq!(reached(&vm, &hosts[..2]).await, json!([public]));
     assert_fails(allow(&world, "10.1.0.0/16"), "Only the operator can open it");
     assert_fails(allow(&world, "https://a.test"), "no domain name");

@@ -80,6 +80,12 @@ impl Jail {
         self.root.join(name)
     }
 
+    /// For reading. Whatever the VMM may have put in its place, this does not wait.
+    pub(super) fn open(&self, name: &str) -> io::Result<std::fs::File> {
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(&self.handle, name, flags, Mode::empty())?.into())
+    }
+
     /// Links a read-only file in. One inode means one copy in the page cache for all jails.
     pub(super) fn share(&self, file: &Path, name: &str) -> io::Result<()> {
         fs::hard_link(file, self.path(name))

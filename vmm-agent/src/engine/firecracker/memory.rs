@@ -35,17 +35,25 @@ pub(super) fn begin_generation(
     Ok(snapshot)
 }
 
+/// Does ahead of need the part of a [`merge`] that is the same for every save on `base`.
+pub(super) fn begin_merge(base: &Path, merged: &Path) -> Result<()> {
+    stack([base].into_iter(), merged)
+}
+
 /// Writes all of the snapshot's memory to one file, for a VMM to map. It is not synced.
 pub(super) fn merge(snapshot: &Snapshot, merged: &Path) -> Result<()> {
     let Snapshot { base, generations, .. } = snapshot;
-    if let [only] = &generations[..]
-        && is_whole(only)
-    {
+    let needs_base = !generations.first().is_some_and(|first| is_whole(first));
+    match (needs_base, merged.exists()) {
+        (true, false) => begin_merge(base, merged)?,
+        (false, true) => fs_err::remove_file(merged)?,
+        _ => {}
+    }
+    if let (false, [only]) = (needs_base, &generations[..]) {
         // So the children of a fork share their pages.
         return Ok(fs_err::hard_link(only.join(MEMORY), merged)?);
     }
-    let needs_base = !generations.first().is_some_and(|first| is_whole(first));
-    stack(needs_base.then_some(base).into_iter().chain(generations).map(AsRef::as_ref), merged)?;
+    stack(generations.iter().map(AsRef::as_ref), merged)?;
     Ok(jail::make_shareable(merged)?)
 }
 
@@ -60,8 +68,8 @@ fn is_whole(generation: &Path) -> bool {
 }
 
 fn stack<'a>(dirs: impl Iterator<Item = &'a Path>, to: &Path) -> Result<()> {
-    for (index, dir) in dirs.enumerate() {
-        let write = if index == 0 { sparse::copy } else { sparse::lay_over };
+    for dir in dirs {
+        let write = if to.exists() { sparse::lay_over } else { sparse::copy };
         write(&dir.join(MEMORY), to)?;
     }
     Ok(())

@@ -9,6 +9,7 @@ mod initramfs;
 mod jail;
 mod memory;
 mod process;
+mod working_set;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,7 +27,6 @@ use self::process::{Lineage, Process};
 use super::origin::Programs;
 use super::{Content, Engine, Machine, Snapshot, Vmm, sparse};
 use crate::Runtime;
-use crate::blocking::blocking;
 use crate::cell::Cell;
 
 pub(super) struct Firecracker {
@@ -69,7 +69,8 @@ impl Firecracker {
 
     fn process(&self, api: Api, jail: Jail, lineage: Lineage) -> Process {
         let (programs, can_diff) = (Arc::clone(&self.programs), self.can_diff);
-        Process { api, jail, lineage, drives: Vec::new(), programs, can_diff, has_run: false }
+        let (drives, is_empty) = (Vec::new(), !lineage.is_booted);
+        Process { api, jail, lineage, drives, programs, can_diff, is_empty, has_run: false }
     }
 
     /// For a jail that has its drives and its disk. `base` is the image's snapshot, if it has one.
@@ -141,18 +142,10 @@ impl Engine for Firecracker {
                 self.start_kernel(cell, jail, machine, Some(&snapshot.base)).await?,
             ));
         }
-        jail.share(&snapshot.newest().join(STATE), STATE)?;
-        if snapshot.generations.is_empty() {
-            jail.share(&snapshot.base.join(MEMORY), MEMORY)?;
-            jail.copy_disk(&snapshot.base.join(DISK)).await?;
-        } else {
-            let (all, merged) = (snapshot.clone(), jail.path(MEMORY));
-            blocking(move || memory::merge(&all, &merged)).await?;
-            jail.adopt_disk(&snapshot.newest().join(DISK))?;
-        }
         let mut process = self.start(cell, jail, Lineage::from(snapshot)).await?;
-        // This only makes the VM and maps its memory. No page is read until it runs.
-        process.api.send(api::load()).await?;
+        if snapshot.generations.is_empty() {
+            process.load(cell, snapshot).await?;
+        }
         Ok(Box::new(process))
     }
 
@@ -160,6 +153,6 @@ impl Engine for Firecracker {
         let (jail, lineage) = (Jail::create(cell)?, Lineage::read(cell)?);
         let snapshot = lineage.snapshot.clone().unwrap_or_else(|| image.clone());
         let process = self.process(jail.rejoin().await?, jail, lineage);
-        Ok((Box::new(Process { has_run: true, ..process }), snapshot))
+        Ok((Box::new(Process { is_empty: false, has_run: true, ..process }), snapshot))
     }
 }

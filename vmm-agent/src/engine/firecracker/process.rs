@@ -7,15 +7,16 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
+use tracing::{Instrument, debug_span};
 
 use super::api::{self, Api, SnapshotType};
 use super::jail::{self, DISK, Jail, MEMORY, NEW_MEMORY, NEW_STATE, STATE};
-use super::memory;
+use super::{memory, working_set};
 use crate::blocking::blocking;
 use crate::cell::Cell;
 use crate::durable;
 use crate::engine::origin::Programs;
-use crate::engine::{Content, Door, Snapshot, Vmm};
+use crate::engine::{Content, Door, Lesson, Snapshot, Vmm};
 
 const LINEAGE: &str = "lineage.json";
 
@@ -25,7 +26,7 @@ pub(super) struct Lineage {
     /// What it last loaded or saved; `None` if it is yet to make its image's.
     pub(super) snapshot: Option<Snapshot>,
     /// Its memory owes nothing to a snapshot, and has not been saved yet.
-    is_booted: bool,
+    pub(super) is_booted: bool,
     /// Every attempt to save clears the dirty set, so after a failed one no diff would be whole.
     knows_dirty_pages: bool,
 }
@@ -56,14 +57,53 @@ pub(super) struct Process {
     pub(super) drives: Vec<PathBuf>,
     pub(super) programs: Arc<Programs>,
     pub(super) can_diff: bool,
+    /// It is yet to load a snapshot.
+    pub(super) is_empty: bool,
     /// Since its last load or save, whose disk it shares.
     pub(super) has_run: bool,
 }
 
 #[async_trait]
 impl Vmm for Process {
-    async fn load(&mut self, _: &Cell, _: &Snapshot) -> Result<()> {
+    async fn get_ahead(&mut self) -> Result<()> {
+        if self.is_empty {
+            let (base, merged) = (self.base()?, self.jail.path(MEMORY));
+            blocking(move || memory::begin_merge(&base, &merged)).await?;
+            self.prefetch();
+        }
         Ok(())
+    }
+
+    async fn load(&mut self, cell: &Cell, snapshot: &Snapshot) -> Result<()> {
+        if !std::mem::take(&mut self.is_empty) {
+            return Ok(());
+        }
+        self.jail.share(&snapshot.newest().join(STATE), STATE)?;
+        if snapshot.generations.is_empty() {
+            self.jail.share(&snapshot.base.join(MEMORY), MEMORY)?;
+            self.jail.copy_disk(&snapshot.base.join(DISK)).await?;
+        } else {
+            let (all, merged) = (snapshot.clone(), self.jail.path(MEMORY));
+            blocking(move || memory::merge(&all, &merged)).instrument(debug_span!("merge")).await?;
+            self.jail.adopt_disk(&snapshot.newest().join(DISK))?;
+            self.lineage = Lineage::from(snapshot);
+            self.lineage.write(cell)?;
+        }
+        // This only makes the VM and maps its memory. No page is read until it runs.
+        self.api.send(api::load()).await
+    }
+
+    fn prefetch(&self) {
+        if let (Ok(base), Ok(memory)) = (self.base(), self.jail.open(MEMORY)) {
+            tokio::task::spawn_blocking(move || working_set::prefetch(&base, &memory));
+        }
+    }
+
+    fn lesson(&self, cell: &Cell) -> Option<Lesson> {
+        let base = self.base().ok().filter(|base| !working_set::is_known(base))?;
+        let pid = cell.cgroup().members().ok()?.first()?.as_raw_pid();
+        let vmm = procfs::process::Process::new(pid).ok()?;
+        Some(Box::new(move || working_set::record(&vmm, &base)))
     }
 
     async fn open_door(&self, _: &Cell) -> Result<Door> {
@@ -76,14 +116,12 @@ impl Vmm for Process {
         self.api.send(if is_new { api::start() } else { api::resume() }).await
     }
 
-    async fn save(
-        &mut self,
-        cell: &Cell,
-        dir: &Path,
-        content: Content,
-        _: &mut Door,
-    ) -> Result<Snapshot> {
-        self.api.send(api::pause()).await?;
+    async fn pause(&mut self, _: &Cell) -> Result<()> {
+        self.api.send(api::pause()).await
+    }
+
+    async fn save(&mut self, cell: &Cell, dir: &Path, content: Content) -> Result<Snapshot> {
+        self.pause(cell).await?;
         self.jail.keep_disk(&dir.join(DISK))?;
         let (previous, is_booted) = (self.lineage.snapshot.clone(), self.lineage.is_booted);
         match (content, &previous) {
@@ -111,6 +149,10 @@ impl Vmm for Process {
         Ok(snapshot)
     }
 
+    fn runs_on(&self) -> bool {
+        false
+    }
+
     fn has_spoiled_snapshot(&self) -> bool {
         self.has_run
     }
@@ -125,6 +167,10 @@ impl Vmm for Process {
 }
 
 impl Process {
+    fn base(&self) -> Result<PathBuf> {
+        Ok(self.lineage.snapshot.as_ref().context("it has no image yet")?.base.clone())
+    }
+
     fn furnish_image(&self, dir: &Path) -> Result<()> {
         for (number, drive) in self.drives.iter().enumerate() {
             fs::hard_link(drive, dir.join(jail::drive_name(number)))?;

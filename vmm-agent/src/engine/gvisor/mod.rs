@@ -10,17 +10,15 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use fs_err as fs;
-use tokio::time::timeout;
 
 use self::bundle::Bundle;
 use super::mounts::with_private_mounts;
 use super::origin::Programs;
-use super::{Content, Door, Engine, Machine, Snapshot, Vmm};
+use super::{Content, Door, Engine, Lesson, Machine, Snapshot, Vmm};
 use crate::blocking::blocking;
 use crate::cell::Cell;
 use crate::{Runtime, program};
@@ -39,7 +37,6 @@ const FLAGS: [&str; 6] = [
     "--file-access-mounts=exclusive",
     "--network=sandbox",
 ];
-const REDIAL_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Gvisor {
     programs: Arc<Programs>,
@@ -148,9 +145,20 @@ struct Sandbox {
 
 #[async_trait]
 impl Vmm for Sandbox {
+    async fn get_ahead(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     async fn load(&mut self, cell: &Cell, snapshot: &Snapshot) -> Result<()> {
         self.snapshot = Some(snapshot.clone());
         self.runsc(cell, &["restore", "--detach"], Some(snapshot.newest())).await
+    }
+
+    /// A load has read all of the checkpoint.
+    fn prefetch(&self) {}
+
+    fn lesson(&self, _: &Cell) -> Option<Lesson> {
+        None
     }
 
     async fn open_door(&self, cell: &Cell) -> Result<Door> {
@@ -166,27 +174,25 @@ impl Vmm for Sandbox {
         Ok(())
     }
 
-    async fn save(
-        &mut self,
-        cell: &Cell,
-        dir: &Path,
-        content: Content,
-        door: &mut Door,
-    ) -> Result<Snapshot> {
-        let checkpoint = ["checkpoint", "--compression=none", "--leave-running"];
-        let Some(base) = self.snapshot.as_ref().map(|snapshot| snapshot.base.clone()) else {
-            self.runsc(cell, &checkpoint, Some(dir)).await?;
-            fs::hard_link(&self.guest_init, dir.join(bundle::GUEST_INIT))?;
-            self.programs.sign(dir)?;
-            return Ok(Snapshot::of_image(dir));
-        };
-        self.runsc(cell, &checkpoint, Some(dir)).await?;
-        // With the next channel in place, a wake is one round trip.
-        let _ = timeout(REDIAL_PATIENCE, door.accept_early()).await;
-        // `runsc pause` would cost a further run of `runsc` at every wake.
-        cell.cgroup().freeze()?;
+    /// `runsc pause` would cost a further run of `runsc` at every wake.
+    async fn pause(&mut self, cell: &Cell) -> Result<()> {
         self.is_frozen = true;
-        Ok(Snapshot { base, generations: vec![dir.to_owned()], content })
+        Ok(cell.cgroup().freeze()?)
+    }
+
+    async fn save(&mut self, cell: &Cell, dir: &Path, content: Content) -> Result<Snapshot> {
+        self.runsc(cell, &["checkpoint", "--compression=none", "--leave-running"], Some(dir))
+            .await?;
+        if let Some(snapshot) = &self.snapshot {
+            return Ok(Snapshot { content, ..snapshot.at(dir) });
+        }
+        fs::hard_link(&self.guest_init, dir.join(bundle::GUEST_INIT))?;
+        self.programs.sign(dir)?;
+        Ok(Snapshot::of_image(dir))
+    }
+
+    fn runs_on(&self) -> bool {
+        self.snapshot.is_some()
     }
 
     fn has_spoiled_snapshot(&self) -> bool {

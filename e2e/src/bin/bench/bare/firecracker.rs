@@ -1,25 +1,24 @@
 //! The jailer, and a snapshot load.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use cpio::NewcBuilder;
-use hearth_e2e::{setting, sh, source};
-use hearth_images::Layer;
+use hearth_e2e::{setting, sh};
 use hearth_vmm_agent::Runtime;
+use rustix::fs::{SeekFrom, copy_file_range, ioctl_ficlone, seek};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use super::{Bare, GUEST, HOST, POLL, QUIET, first_byte};
-use crate::{APP, MEMORY_MIB};
+use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, POLL, first_byte};
+use crate::apps::{App, MEMORY_MIB};
 
 const UID: &str = "1899999999";
 const JAIL: &str = "firecracker/bare/root";
-const GUEST_MAC: &str = "02:00:00:00:00:02";
 
 /// The same root as Hearth's: EROFS under an overlay on a sparse ext4 disk.
 const INIT: &str = "#!/busybox sh
@@ -28,30 +27,77 @@ mount -t devtmpfs dev /dev; for module in /*.ko; do insmod $module; done
 mount -t ext4 -o noatime,noinit_itable /dev/vda /disk; mount -t erofs -o ro /dev/vdb /base
 mkdir /disk/upper /disk/work
 mount -t overlay -o lowerdir=/base,upperdir=/disk/upper,workdir=/disk/work overlay /new
-mount -t proc proc /new/proc; mount -t devtmpfs dev /new/dev; cp /app.py /new; sync
+mount -t proc proc /new/proc; mount -t devtmpfs dev /new/dev; mkdir /new/app; cp /app* /new/app; sync
 ip link set lo up; ip address add $address/30 dev eth0; ip link set eth0 up
-exec chroot /new /usr/bin/python3 /app.py >/dev/null 2>&1
+exec chroot /new COMMAND </dev/null >/dev/null 2>&1
 ";
 
-pub(crate) struct Firecracker {
+pub(super) struct Firecracker {
     runtime: Runtime,
-    dir: TempDir,
+    snapshot: PathBuf,
 }
 
 impl Firecracker {
-    pub(crate) fn prepare(runtime: Runtime, base: &Layer) -> Result<Self> {
-        let bare = Self { runtime, dir: TempDir::new()? };
-        let (dir, kernel, packed) =
-            (bare.dir.path(), bare.runtime.kernel(), base.dir().join("tree.erofs"));
-        fs_err::write(dir.join("initramfs"), bare.initramfs()?)?;
-        sh(&format!(
-            "cd {dir:?}; mkdir -p {JAIL}; cp {packed:?} base; cp {kernel:?} {JAIL}/kernel; ln base initramfs {JAIL}
-            mke2fs -qF -t ext4 -E lazy_itable_init,lazy_journal_init {JAIL}/disk 8G >/dev/null; chown {UID} {JAIL}/disk
-            ip tuntap add bare mode tap user {UID} vnet_hdr; ip address add {HOST}/30 dev bare; ip link set bare up
-            ip neighbour add {GUEST} lladdr {GUEST_MAC} dev bare"
-        ))?;
+    pub(super) fn new(runtime: Runtime, app: App, snapshot: PathBuf) -> Result<Self> {
+        let packed = runtime.bases().layer(app.base())?.dir().join("tree.erofs");
+        sh(&format!("cd {snapshot:?}; cp {packed:?} base; cp {:?} kernel", runtime.kernel()))?;
+        fs_err::write(snapshot.join("initramfs"), initramfs(&runtime, app)?)?;
+        Ok(Self { runtime, snapshot })
+    }
 
-        let mut vmm = bare.start()?;
+    fn load(&self, seat: &Path, tracks_writes: bool) -> Result<Box<dyn Guest>> {
+        let memory = json!({ "backend_type": "File", "backend_path": "memory" });
+        let mut vmm = self.start(seat)?;
+        vmm.call(
+            "PUT /snapshot/load",
+            json!({ "snapshot_path": "state", "mem_backend": memory, "resume_vm": true, "enable_diff_snapshots": tracks_writes }),
+        )?;
+        first_byte(|| true)?;
+        Ok(Box::new(vmm))
+    }
+
+    fn start(&self, seat: &Path) -> Result<Vmm> {
+        let (mut jailer, jail) = (Command::new(self.runtime.jailer()), seat.join(JAIL));
+        jailer.args(["--id", "bare", "--uid", UID, "--gid", UID]);
+        jailer.arg("--exec-file").arg(self.runtime.firecracker());
+        jailer.arg("--chroot-base-dir").arg(seat);
+        jailer.args(["--", "--api-sock", "api", "--level", "Error"]);
+        let mut process = jailer.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
+        loop {
+            if let Ok(api) = UnixStream::connect(jail.join("api")) {
+                return Ok(Vmm { process, api: BufReader::new(api), jail });
+            }
+            ensure!(process.try_wait()?.is_none(), "the jailer failed");
+            std::thread::sleep(POLL);
+        }
+    }
+}
+
+impl Engine for Firecracker {
+    fn wire(&self, seat: &Path) -> Result<()> {
+        sh(&format!(
+            "mkdir -p {seat:?}/{JAIL}; ip tuntap add bare mode tap user {UID} vnet_hdr
+            ip address add {HOST}/30 dev bare; ip link set bare up
+            ip neighbour add {GUEST} lladdr {GUEST_MAC} dev bare"
+        ))
+    }
+
+    /// What a suspend has left is put aside for a wake.
+    fn get_ready(&self, seat: &Path) -> Result<()> {
+        let snapshot = &self.snapshot;
+        sh(&format!(
+            "cd {seat:?}; rm -rf last; mv {JAIL} last; mkdir -p {JAIL}/saved; cd {JAIL}; chown {UID} saved
+            find {snapshot:?} -type f ! -name disk -exec ln -t . {{}} +
+            if [ -e {snapshot:?}/disk ]; then cp --sparse=always {snapshot:?}/disk .; chown {UID} disk; fi; sync -f ."
+        ))
+    }
+
+    fn build(&self, seat: &Path) -> Result<Duration> {
+        let (jail, snapshot) = (seat.join(JAIL), &self.snapshot);
+        sh(&format!(
+            "cd {jail:?}; mke2fs -qF -t ext4 -E lazy_itable_init,lazy_journal_init disk 8G >/dev/null; chown {UID} disk"
+        ))?;
+        let (started, mut vmm) = (Instant::now(), self.start(seat)?);
         let arguments =
             format!("quiet loglevel=1 reboot=k panic=-1 pci=off swiotlb=noforce address={GUEST}");
         let drive = |name| json!({ "drive_id": name, "path_on_host": name, "is_root_device": false, "is_read_only": name == "base" });
@@ -73,101 +119,99 @@ impl Firecracker {
             true
         })?;
         std::thread::sleep(Duration::from_secs(1));
-        vmm.call("PATCH /vm", json!({ "state": "Paused" }))?;
-        vmm.call(
-            "PUT /snapshot/create",
-            json!({ "snapshot_type": "Diff", "snapshot_path": "state", "mem_file_path": "memory" }),
-        )?;
+        vmm.suspend()?;
+        let elapsed = started.elapsed();
         drop(vmm);
-        sh(&format!("cd {dir:?}; mv {JAIL}/state {JAIL}/memory {JAIL}/disk ."))?;
-        Ok(bare)
+        sh(&format!("cd {jail:?}; mv saved/* disk {snapshot:?}")).map(|()| elapsed)
     }
 
-    fn initramfs(&self) -> Result<Vec<u8>> {
-        let mut paths = self.runtime.kernel_modules()?;
-        paths.extend([PathBuf::from(setting("HEARTH_TEST_BUSYBOX")?), source(APP).join("app.py")]);
-        let mut files = vec![("init".to_owned(), INIT.as_bytes().to_vec())];
-        for path in paths {
-            files.push((
-                path.file_name().unwrap_or_default().display().to_string(),
-                fs_err::read(&path)?,
-            ));
-        }
-        let entries = files.into_iter().map(|(name, content)| {
-            (NewcBuilder::new(&name).mode(0o100_755), std::io::Cursor::new(content))
-        });
-        Ok(cpio::write_cpio(entries, Vec::new())?)
+    fn restore(&self, seat: &Path, may_be_saved: bool) -> Result<Box<dyn Guest>> {
+        self.load(seat, may_be_saved)
     }
 
-    /// Returns when the app has answered.
-    fn load(&self, tracks_writes: bool) -> Result<Vmm> {
-        let memory = json!({ "backend_type": "File", "backend_path": "memory" });
-        let mut vmm = self.start()?;
-        vmm.call(
-            "PUT /snapshot/load",
-            json!({ "snapshot_path": "state", "mem_backend": memory, "resume_vm": true, "enable_diff_snapshots": tracks_writes }),
-        )?;
-        first_byte(|| true).map(|()| vmm)
+    /// Lays the diff over a copy of the snapshot's memory.
+    fn wake(&self, seat: &Path) -> Result<Box<dyn Guest>> {
+        let (last, jail) = (seat.join("last"), seat.join(JAIL));
+        fs_err::rename(last.join("saved/state"), jail.join("state"))?;
+        fs_err::rename(last.join("disk"), jail.join("disk"))?;
+        fs_err::remove_file(jail.join("memory"))?;
+        let (base, merged) =
+            (File::open(self.snapshot.join("memory"))?, File::create(jail.join("memory"))?);
+        ioctl_ficlone(&merged, &base).or_else(|_| lay_over(&base, &merged))?;
+        lay_over(&File::open(last.join("saved/memory"))?, &merged)?;
+        self.load(seat, true)
     }
 
-    fn start(&self) -> Result<Vmm> {
-        let mut jailer = Command::new(self.runtime.jailer());
-        jailer
-            .args(["--id", "bare", "--uid", UID, "--gid", UID, "--exec-file"])
-            .arg(self.runtime.firecracker());
-        jailer.arg("--chroot-base-dir").arg(self.dir.path()).args([
-            "--",
-            "--api-sock",
-            "api",
-            "--level",
-            "Error",
-        ]);
-        let mut process = jailer.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
-        loop {
-            if let Ok(api) = UnixStream::connect(self.dir.path().join(JAIL).join("api")) {
-                return Ok(Vmm { process, api: BufReader::new(api) });
-            }
-            ensure!(process.try_wait()?.is_none(), "the jailer failed");
-            std::thread::sleep(POLL);
-        }
+    fn root(&self) -> Option<&Path> {
+        None
     }
 }
 
-impl Bare for Firecracker {
-    fn get_ready(&mut self) -> Result<()> {
-        sh(&format!(
-            "cd {:?}; rm -r {JAIL}; mkdir {JAIL}; ln base state memory {JAIL}
-            cp --sparse=always disk {JAIL}; chown {UID} {JAIL}/disk; sync",
-            self.dir.path()
-        ))
+fn initramfs(runtime: &Runtime, app: App) -> Result<Vec<u8>> {
+    let mut paths = runtime.kernel_modules()?;
+    paths.extend([PathBuf::from(setting("HEARTH_TEST_BUSYBOX")?), app.file()?]);
+    let init = INIT.replace("COMMAND", &app.command().join(" "));
+    let mut files = vec![("init".to_owned(), init.into_bytes())];
+    for path in paths {
+        files.push((
+            path.file_name().unwrap_or_default().display().to_string(),
+            fs_err::read(&path)?,
+        ));
     }
+    let entries = files.into_iter().map(|(name, content)| {
+        (NewcBuilder::new(&name).mode(0o100_755), std::io::Cursor::new(content))
+    });
+    Ok(cpio::write_cpio(entries, Vec::new())?)
+}
 
-    fn restore(&mut self) -> Result<Duration> {
-        let started = Instant::now();
-        self.load(false).map(|_vmm| started.elapsed())
+/// Copies all but the holes.
+fn lay_over(from: &File, onto: &File) -> Result<()> {
+    onto.set_len(from.metadata()?.len())?;
+    let mut end = 0;
+    while let Ok(mut at) = seek(from, SeekFrom::Data(end)) {
+        end = seek(from, SeekFrom::Hole(at))?;
+        while at < end {
+            let (mut to, left) = (at, (end - at) as usize);
+            copy_file_range(from, Some(&mut at), onto, Some(&mut to), left)?;
+        }
     }
-
-    /// A diff, laid over a copy of the memory, and a copy of the disk.
-    fn snapshot(&mut self) -> Result<Duration> {
-        let (mut vmm, jail) = (self.load(true)?, self.dir.path().join(JAIL));
-        std::thread::sleep(QUIET);
-        let started = Instant::now();
-        vmm.call("PATCH /vm", json!({ "state": "Paused" }))?;
-        sh(&format!("cd {jail:?}; cp memory fork; chown {UID} fork; cp disk fork-disk"))?;
-        vmm.call(
-            "PUT /snapshot/create",
-            json!({ "snapshot_type": "Diff", "snapshot_path": "fork-state", "mem_file_path": "fork" }),
-        )?;
-        Ok(started.elapsed())
-    }
+    Ok(())
 }
 
 struct Vmm {
     process: Child,
     api: BufReader<UnixStream>,
+    jail: PathBuf,
+}
+
+impl Guest for Vmm {
+    /// A diff, laid over a copy of the memory, and a copy of the disk.
+    fn fork(&mut self) -> Result<()> {
+        self.call("PATCH /vm", json!({ "state": "Paused" }))?;
+        sh(&format!("cd {:?}; cp memory disk saved; chown {UID} saved/memory", self.jail))?;
+        self.save()
+    }
+
+    fn suspend(&mut self) -> Result<PathBuf> {
+        self.call("PATCH /vm", json!({ "state": "Paused" }))?;
+        self.save()?;
+        File::open(self.jail.join("disk"))?.sync_all()?;
+        Ok(self.jail.join("saved"))
+    }
+
+    fn exec_true(&self) -> Result<()> {
+        bail!("Firecracker runs no commands")
+    }
 }
 
 impl Vmm {
+    fn save(&mut self) -> Result<()> {
+        self.call(
+            "PUT /snapshot/create",
+            json!({ "snapshot_type": "Diff", "snapshot_path": "saved/state", "mem_file_path": "saved/memory" }),
+        )
+    }
+
     fn call(&mut self, request: &str, body: Value) -> Result<()> {
         let body = body.to_string();
         let message = format!("{request} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len());

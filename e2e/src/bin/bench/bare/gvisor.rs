@@ -1,160 +1,166 @@
 //! `runsc restore`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use hearth_e2e::{sh, source};
-use hearth_images::Layer;
+use hearth_e2e::sh;
 use hearth_vmm_agent::Runtime;
-use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use serde_json::json;
-use tempfile::TempDir;
 
-use super::{Bare, GUEST, HOST, QUIET, first_byte};
-use crate::APP;
+use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, first_byte};
+use crate::apps::App;
 
-const GUEST_MAC: &str = "02:00:00:00:00:02";
+const SAVED: &str = "saved";
 
-pub(crate) struct Gvisor {
+pub(super) struct Gvisor {
     runsc: PathBuf,
-    dir: TempDir,
+    app: App,
+    base: PathBuf,
+    snapshot: PathBuf,
 }
 
 impl Gvisor {
-    pub(crate) fn prepare(runtime: &Runtime, base: &Layer) -> Result<Self> {
-        let mut bare = Self { runsc: runtime.runsc(), dir: TempDir::new()? };
-        let (dir, tree, app) = (bare.dir.path(), base.tree(), source(APP));
+    pub(super) fn new(runtime: &Runtime, app: App, snapshot: PathBuf) -> Result<Self> {
+        let (base, layer) = (runtime.bases().layer(app.base())?.tree(), snapshot.join("layer/app"));
+        sh(&format!("mkdir -p {layer:?}; cp {:?} {layer:?}", app.file()?))?;
+        Ok(Self { runsc: runtime.runsc(), app, base, snapshot })
+    }
+
+    fn sandbox(&self, seat: &Path) -> Sandbox {
+        Sandbox { runsc: self.runsc.clone(), seat: seat.to_owned() }
+    }
+}
+
+impl Engine for Gvisor {
+    /// Debian's `runsc` starts only while it cannot see the network's settings.
+    fn wire(&self, seat: &Path) -> Result<()> {
+        let Self { base, snapshot, .. } = self;
         sh(&format!(
-            "cd {dir:?}; mkdir root upper work writes checkpoint; touch netns; cp -r {app:?} upper/app
-            mount -t overlay overlay -o lowerdir={tree:?},upperdir=upper,workdir=work root
+            "cd {seat:?}; mkdir root upper work writes; touch netns
+            mount -t overlay overlay -o lowerdir={snapshot:?}/layer:{base:?},upperdir=upper,workdir=work root
             unshare --net=netns ip link set lo up
             ip link add bare type veth peer eth0 address {GUEST_MAC} netns ./netns
             ip address add {HOST}/30 dev bare; ip link set bare up
             ip neighbour add {GUEST} lladdr {GUEST_MAC} dev bare
-            nsenter --net=netns ip link set eth0 up"
+            nsenter --net=netns ip link set eth0 up
+            mount -t tmpfs tmpfs /proc/sys/net"
         ))?;
         let namespaces = json!([
-            { "type": "pid" }, { "type": "mount" }, { "type": "network", "path": dir.join("netns") },
+            { "type": "pid" }, { "type": "mount" }, { "type": "network", "path": seat.join("netns") },
         ]);
         let config = json!({
             "ociVersion": "1.0.0",
             "root": { "path": "root" },
-            "process": { "args": ["/usr/bin/python3", "app.py"], "cwd": "/app", "user": { "uid": 0, "gid": 0 } },
+            "process": { "args": self.app.command(), "cwd": "/app", "user": { "uid": 0, "gid": 0 } },
             "linux": { "namespaces": namespaces },
         });
-        fs_err::write(dir.join("config.json"), config.to_string())?;
-
-        bare.get_ready()?;
-        bare.start_and_save()?;
-        Ok(bare)
+        Ok(fs_err::write(seat.join("config.json"), config.to_string())?)
     }
 
-    /// Returns the time from a cold start until the app has answered and is checkpointed.
-    pub(crate) fn start_and_save(&self) -> Result<Duration> {
-        sh(&format!("rm -f {:?}/checkpoint/*", self.dir.path()))?;
-        let _hidden = HiddenSettings::new()?;
+    /// Each sandbox takes the address off its link.
+    fn get_ready(&self, seat: &Path) -> Result<()> {
+        sh(&format!(
+            "cd {seat:?}; nsenter --net=netns ip address replace {GUEST}/30 dev eth0; rm -rf {SAVED}; mkdir {SAVED}"
+        ))
+    }
+
+    fn build(&self, seat: &Path) -> Result<Duration> {
+        let (sandbox, checkpoint) = (self.sandbox(seat), self.snapshot.join("checkpoint"));
+        sh(&format!("rm -rf {checkpoint:?}; mkdir {checkpoint:?}"))?;
         let started = Instant::now();
-        self.run(&["run", "--detach"])?;
+        sandbox.run(&["run", "--detach"])?;
         first_byte(|| true)?;
-        self.run(&["checkpoint", "--compression=none", "--image-path=checkpoint"])?;
-        let elapsed = started.elapsed();
-        self.run(&["delete", "--force"]).map(|()| elapsed)
+        sandbox.run(&["checkpoint", "--compression=none", &image_path(&checkpoint)])?;
+        Ok(started.elapsed())
     }
 
-    pub(crate) fn restored(&self) -> Result<Running<'_>> {
-        let _hidden = HiddenSettings::new()?;
-        self.run(&["restore", "--detach", "--image-path=checkpoint"])?;
-        first_byte(|| true).map(|()| Running(self))
+    fn restore(&self, seat: &Path, _: bool) -> Result<Box<dyn Guest>> {
+        let (sandbox, image) = (self.sandbox(seat), image_path(&self.snapshot.join("checkpoint")));
+        let mut restore = sandbox.command(&["restore", "--detach", &image]).spawn()?;
+        first_byte(|| restore.try_wait().is_ok_and(|status| status.is_some()))?;
+        Ok(Box::new(Restored { sandbox, restore }))
     }
 
-    fn runsc(&self, action: &[&str]) -> Command {
+    /// A later checkpoint is like the first.
+    fn wake(&self, seat: &Path) -> Result<Box<dyn Guest>> {
+        self.restore(seat, false)
+    }
+
+    fn root(&self) -> Option<&Path> {
+        Some(&self.base)
+    }
+}
+
+/// Dropping it ends the guest.
+struct Sandbox {
+    runsc: PathBuf,
+    seat: PathBuf,
+}
+
+impl Sandbox {
+    fn command(&self, action: &[&str]) -> Command {
         let mut runsc = Command::new(&self.runsc);
         runsc.args(["--platform=systrap", "--net-disconnect-ok", "--ignore-cgroups"]);
-        runsc.arg(format!("--root={}/state", self.dir.path().display()));
-        runsc.arg(format!("--overlay2=root:dir={}/writes", self.dir.path().display()));
-        runsc.args(action).arg("bare").current_dir(&self.dir);
+        runsc.arg(format!("--root={}/state", self.seat.display()));
+        runsc.arg(format!("--overlay2=root:dir={}/writes", self.seat.display()));
+        // Names are the host's, so each seat has its own.
+        let name = self.seat.file_name().unwrap_or_default().to_string_lossy().replace('.', "");
+        runsc.args(action).arg(name).current_dir(&self.seat);
         runsc.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         runsc
     }
 
     fn run(&self, action: &[&str]) -> Result<()> {
-        ensure!(self.runsc(action).status()?.success(), "runsc {action:?} failed");
+        ensure!(self.command(action).status()?.success(), "runsc {action:?} failed");
         Ok(())
     }
 }
 
-impl Bare for Gvisor {
-    /// Each sandbox takes the address off its link.
-    fn get_ready(&mut self) -> Result<()> {
-        sh(&format!(
-            "nsenter --net={:?} ip address replace {GUEST}/30 dev eth0",
-            self.dir.path().join("netns")
-        ))
-    }
-
-    fn restore(&mut self) -> Result<Duration> {
-        let _hidden = HiddenSettings::new()?;
-        let started = Instant::now();
-        let mut restore =
-            self.runsc(&["restore", "--detach", "--image-path=checkpoint"]).spawn()?;
-        let answered = first_byte(|| restore.try_wait().is_ok_and(|status| status.is_some()));
-        let elapsed = started.elapsed();
-        restore.wait()?;
-        self.run(&["delete", "--force"])?;
-        answered.map(|()| elapsed)
-    }
-
-    fn snapshot(&mut self) -> Result<Duration> {
-        sh(&format!("cd {:?}; rm -rf fork; mkdir fork", self.dir.path()))?;
-        let _running = self.restored()?;
-        std::thread::sleep(QUIET);
-        let (_hidden, started) = (HiddenSettings::new()?, Instant::now());
-        self.run(&["checkpoint", "--compression=none", "--leave-running", "--image-path=fork"])?;
-        Ok(started.elapsed())
-    }
-}
-
-/// Dropping it ends the guest.
-pub(crate) struct Running<'a>(&'a Gvisor);
-
-impl Running<'_> {
-    pub(crate) fn exec_true(&self) -> Result<Duration> {
-        let started = Instant::now();
-        ensure!(self.0.runsc(&["exec"]).arg("/bin/true").status()?.success(), "runsc exec failed");
-        Ok(started.elapsed())
-    }
-}
-
-impl Drop for Running<'_> {
+impl Drop for Sandbox {
     fn drop(&mut self) {
-        let _ = self.0.run(&["delete", "--force"]);
+        let _ = self.run(&["delete", "--force"]);
     }
 }
 
-impl Drop for Gvisor {
+struct Restored {
+    sandbox: Sandbox,
+    /// It may end after the app has answered.
+    restore: std::process::Child,
+}
+
+impl Guest for Restored {
+    fn fork(&mut self) -> Result<()> {
+        self.suspend().map(drop)
+    }
+
+    fn suspend(&mut self) -> Result<PathBuf> {
+        let dir = self.sandbox.seat.join(SAVED);
+        self.sandbox.run(&[
+            "checkpoint",
+            "--compression=none",
+            "--leave-running",
+            &image_path(&dir),
+        ])?;
+        Ok(dir)
+    }
+
+    fn exec_true(&self) -> Result<()> {
+        ensure!(
+            self.sandbox.command(&["exec"]).arg("/bin/true").status()?.success(),
+            "runsc exec failed"
+        );
+        Ok(())
+    }
+}
+
+impl Drop for Restored {
     fn drop(&mut self) {
-        for mount in ["root", "netns"] {
-            let _ = unmount(self.dir.path().join(mount), UnmountFlags::DETACH);
-        }
+        let _ = self.restore.wait();
     }
 }
 
-/// Debian's `runsc` starts only while it cannot see the network's settings.
-struct HiddenSettings;
-
-impl HiddenSettings {
-    const DIR: &str = "/proc/sys/net";
-
-    fn new() -> Result<Self> {
-        mount("tmpfs", Self::DIR, "tmpfs", MountFlags::empty(), None)?;
-        Ok(Self)
-    }
-}
-
-impl Drop for HiddenSettings {
-    fn drop(&mut self) {
-        let _ = unmount(Self::DIR, UnmountFlags::DETACH);
-    }
+fn image_path(dir: &Path) -> String {
+    format!("--image-path={}", dir.display())
 }

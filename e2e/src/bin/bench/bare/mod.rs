@@ -3,37 +3,89 @@
 
 mod firecracker;
 mod gvisor;
+mod seat;
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use hearth_e2e::setting;
-use hearth_vmm_agent::Runtime;
+use hearth_vmm_agent::{EngineKind, Runtime};
+use tempfile::TempDir;
 
-pub(crate) use self::firecracker::Firecracker;
-pub(crate) use self::gvisor::Gvisor;
+pub(crate) use self::seat::Seat;
+use crate::apps::App;
+use crate::machine::evict;
 
 const HOST: &str = "192.0.2.1";
-const GUEST: &str = "192.0.2.2";
+pub(crate) const GUEST: &str = "192.0.2.2";
+const GUEST_MAC: &str = "02:00:00:00:00:02";
 const POLL: Duration = Duration::from_millis(1);
-/// For a guest that has just answered to come to rest.
-const QUIET: Duration = Duration::from_millis(300);
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Each engine's `prepare` starts the app once, and snapshots it when it has answered.
-pub(crate) trait Bare {
+/// An app's snapshot, taken when it had answered once.
+pub(crate) struct Bare {
+    engine: Box<dyn Engine>,
+    dir: TempDir,
+}
+
+/// Each call is made in the namespaces of a [`Seat`], and is given its folder.
+trait Engine: Sync {
+    fn wire(&self, seat: &Path) -> Result<()>;
+
     /// All that a restore needs but should not be charged for.
-    fn get_ready(&mut self) -> Result<()>;
+    fn get_ready(&self, seat: &Path) -> Result<()>;
 
-    /// Returns the time from starting the VMM to the app's first byte, and ends the guest.
-    fn restore(&mut self) -> Result<Duration>;
+    /// Starts the app from nothing and makes the snapshot. Returns the time that this took.
+    fn build(&self, seat: &Path) -> Result<Duration>;
 
-    /// Restores a guest, and returns the time that it takes to save it so that another can start
-    /// from there while it runs on. Then it ends the guest.
-    fn snapshot(&mut self) -> Result<Duration>;
+    /// These two return when the app has answered.
+    fn restore(&self, seat: &Path, may_be_saved: bool) -> Result<Box<dyn Guest>>;
+    /// From what a [`Guest::suspend`] has left in the seat.
+    fn wake(&self, seat: &Path) -> Result<Box<dyn Guest>>;
+
+    /// What a restore reads besides the snapshot.
+    fn root(&self) -> Option<&Path>;
+}
+
+/// Dropping it ends the guest.
+pub(crate) trait Guest: Send + Sync {
+    /// Saves it so that another can start from there while it runs on.
+    fn fork(&mut self) -> Result<()>;
+
+    /// Saves it, and returns the folder of the files, which are not synced yet.
+    fn suspend(&mut self) -> Result<PathBuf>;
+
+    fn exec_true(&self) -> Result<()>;
+}
+
+impl Bare {
+    /// Its files are kept in `parent`.
+    pub(crate) fn new(engine: EngineKind, app: App, parent: &Path) -> Result<Self> {
+        let (dir, runtime) = (TempDir::new_in(parent)?, runtime());
+        let snapshot = dir.path().join("snapshot");
+        fs_err::create_dir(&snapshot)?;
+        let engine: Box<dyn Engine> = match engine {
+            EngineKind::Gvisor => Box::new(gvisor::Gvisor::new(&runtime, app, snapshot)?),
+            EngineKind::Firecracker => {
+                Box::new(firecracker::Firecracker::new(runtime, app, snapshot)?)
+            }
+        };
+        let bare = Self { engine, dir };
+        bare.seat()?.time_build()?;
+        Ok(bare)
+    }
+
+    /// Makes the next restore a cold one.
+    pub(crate) fn evict(&self) -> Result<()> {
+        self.engine
+            .root()
+            .into_iter()
+            .chain([&*self.dir.path().join("snapshot")])
+            .try_for_each(evict)
+    }
 }
 
 pub(crate) fn runtime() -> Runtime {

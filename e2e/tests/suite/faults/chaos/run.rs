@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fastrand::Rng;
-use hearth_e2e::{Server, seal, sh, until};
+use hearth_e2e::{Server, processes_in, seal, sh, until};
 use hearth_protocol::MicrovmId;
 use hearth_protocol::api::MicrovmState::{Running, Stopped, Suspended, Terminated};
 use hearth_protocol::api::TakeCheckpoint;
@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use super::model::Operation::{self, *};
 use super::model::{Model, State};
-use crate::harness::{Cap, PROBE, SMALL_GUESTS, Vm, World, idle, launch_of, processes_in};
+use crate::harness::{Cap, PROBE, SMALL_GUESTS, Vm, World, idle, launch_of};
 
 const MOST_MICROVMS: usize = 4;
 const READ: &str = "with lock: seen = [globals().get('number', 0), int(os.path.exists('/n') and Path('/n').read_text())]\nseen";
@@ -245,7 +245,7 @@ impl Run {
             cell.kill();
             assert_eq!(self.live.remove(index).0.end().await, "Internal service error.");
         } else {
-            self.world.lose_kept_process(vm).await;
+            self.world.lose_process(vm.id).await;
         }
         self.count("kills of a VMM");
     }
