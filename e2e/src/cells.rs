@@ -1,12 +1,11 @@
 //! A server's cells, seen from outside as an operator would see them.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use hearth_protocol::MicrovmId;
 use rustix::process::{Pid, Signal, kill_process};
-use walkdir::WalkDir;
 
 use crate::{Server, until};
 
@@ -43,10 +42,9 @@ impl Server {
     /// Kills the process that a suspended microVM kept, so that it must wake from disk.
     pub async fn lose_process(&self, microvm: MicrovmId) {
         let cell = self.cell(microvm).expect("the process was kept");
-        let freezer = cell.cgroup().unwrap().join("freezer.state");
         cell.kill();
         // On cgroup v1, a frozen process dies only when it is thawed.
-        let _ = fs::write(freezer, "THAWED");
+        let _ = cell.freeze(false);
         until("the server notices", async || self.cell(microvm).is_none()).await;
     }
 
@@ -78,11 +76,15 @@ impl Cell {
     pub fn cgroup_of(&self, controller: &str) -> Option<PathBuf> {
         let mount = Path::new("/sys/fs/cgroup");
         let tree = Some(mount.join(controller)).filter(|it| it.exists()).unwrap_or(mount.into());
-        let groups = WalkDir::new(tree).max_depth(3).into_iter();
-        let mut groups = groups
-            .filter_entry(|it| it.depth() == 0 || it.path().to_string_lossy().contains("hearth-"))
-            .flatten();
-        groups.find(|it| it.file_name() == self.name()).map(|it| it.into_path())
+        Some(tree.join(self.link("cgroup")?)).filter(|it| it.exists())
+    }
+
+    pub fn freeze(&self, is_frozen: bool) -> io::Result<()> {
+        let group = self.cgroup().ok_or(io::ErrorKind::NotFound)?;
+        match group.join("freezer.state") {
+            v1 if v1.exists() => fs::write(v1, if is_frozen { "FROZEN" } else { "THAWED" }),
+            _ => fs::write(group.join("cgroup.freeze"), u8::from(is_frozen).to_string()),
+        }
     }
 
     pub fn kill(&self) {

@@ -16,10 +16,10 @@ use crate::app::{self, App, Censor, Freezer, Shells};
 use crate::boot::{Booted, Platform};
 use crate::changes::{Changes, Entered};
 use crate::commands::Commands;
-use crate::entropy;
 use crate::identity::IdentityFiles;
 use crate::mounts::CoveredDev;
 use crate::shield::{self, Copies};
+use crate::{entropy, rehearsal};
 
 pub(crate) struct Guest {
     pub(crate) platform: Platform,
@@ -161,6 +161,9 @@ impl Guest {
             self.identity.assume(&identity).context("taking on an identity")?;
             self.listens_by.set(Instant::now() + self.listen_patience.get());
             self.app().iter().for_each(|app| app.forget_output());
+            if keep_frozen {
+                let _ = rehearsal::exchange();
+            }
         }
         if !keep_frozen {
             self.frozen_at.set(None);

@@ -15,6 +15,7 @@ mod guest;
 mod identity;
 mod mounts;
 mod readiness;
+mod rehearsal;
 mod shield;
 mod usage;
 
@@ -24,7 +25,13 @@ use anyhow::Result;
 
 use crate::guest::Guest;
 
+const KEPT_HEAP_BYTES: libc::c_int = 2 << 20;
+
 /// An error here ends the guest, and reaches the host on the console.
 fn main() -> Result<()> {
+    // Each tunnel and each frame takes a buffer. By default the allocator hands that memory back at
+    // once, and the next has to fault it in again, which costs a guest dearly.
+    // SAFETY: there is no other thread yet, and any value is valid.
+    unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, KEPT_HEAP_BYTES) };
     channel::serve_forever(&Rc::new(Guest::new(boot::boot()?)))
 }

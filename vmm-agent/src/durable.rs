@@ -1,6 +1,7 @@
 //! File operations that hold through a power cut once they return. All of them block.
 
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -51,6 +52,16 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
 /// Removes a folder, if it is there. Not synced: every start sweeps up what is left of one.
 pub(crate) fn clear(dir: &Path) -> io::Result<()> {
     if dir.exists() { fs::remove_dir_all(dir) } else { Ok(()) }
+}
+
+/// Sets the disk to work on the files in a folder, and returns without waiting for it.
+pub(crate) fn begin_sync(dir: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let file = fs::File::open(entry?.path())?;
+        // SAFETY: the call touches no memory. If it fails, so will the sync that follows.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+    Ok(())
 }
 
 /// Syncs the files in a folder, the folder, and its entry in its parent.

@@ -153,11 +153,12 @@ async fn no_process_mount_link_or_file_outlives_a_terminate() {
         }
         until("the spares are made again", async || world.links().len() == 1 + 5).await;
         let (cell, links) = (world.cell_of(&vm).unwrap(), world.links());
-        assert!(!cell.processes().is_empty() && cell.cgroup().is_some());
+        let cgroup = cell.cgroup().unwrap();
+        assert!(!cell.processes().is_empty());
 
         vm.ask(Change::Terminate).await;
         assert_eq!(vm.end().await, "Success.");
-        assert!(cell.processes().is_empty() && cell.cgroup().is_none() && !cell.dir.exists());
+        assert!(cell.processes().is_empty() && !cgroup.exists() && !cell.dir.exists());
         assert_eq!(links.difference(&world.links()).count(), 1);
         assert!(world.listing("microvms").is_empty());
         assert!(!world.mounts().iter().any(|point| point.starts_with(&cell.dir)));

@@ -76,22 +76,26 @@ impl Freezer {
                 }
             }
             Self::Signals(ours) => {
+                let mut all = processes::list()?;
                 // A job that its own shell stopped must stay stopped after the thaw.
-                let mut theirs = pids(|state| state == State::Stopped)?;
-                theirs.retain(|pid| !ours.borrow().contains(pid));
-                let note = || {
-                    let all = pids(|_| true)?.into_iter();
-                    ours.replace(all.filter(|pid| !theirs.contains(pid)).collect());
-                    io::Result::Ok(())
-                };
-                let is_live = |state| matches!(state, State::Busy | State::Asleep);
-                while !pids(is_live)?.is_empty() && Instant::now() < deadline {
+                let stopped = all.iter().filter(|it| it.state == State::Stopped).map(|it| it.pid);
+                let theirs: Vec<_> = stopped.filter(|pid| !ours.borrow().contains(pid)).collect();
+                for round in 0.. {
+                    // Before each wait, since the host may leave before this is done.
+                    ours.replace(
+                        all.iter().map(|it| it.pid).filter(|it| !theirs.contains(it)).collect(),
+                    );
+                    let is_live =
+                        all.iter().any(|it| matches!(it.state, State::Busy | State::Asleep));
+                    if !is_live || Instant::now() >= deadline {
+                        break;
+                    }
+                    if round > 0 {
+                        tokio::time::sleep(POLL).await;
+                    }
                     processes::signal_all(libc::SIGSTOP);
-                    // At once, since the host may leave before this is done.
-                    note()?;
-                    tokio::time::sleep(POLL).await;
+                    all = processes::list()?;
                 }
-                note()?;
             }
         }
         Ok(())
@@ -115,8 +119,4 @@ fn is_frozen(events: &File) -> io::Result<bool> {
     let mut text = [0; 64];
     let length = events.read_at(&mut text, 0)?;
     Ok(String::from_utf8_lossy(&text[..length]).contains("frozen 1"))
-}
-
-fn pids(wanted: impl Fn(State) -> bool) -> io::Result<Vec<Pid>> {
-    Ok(processes::list()?.into_iter().filter(|it| wanted(it.state)).map(|it| it.pid).collect())
 }

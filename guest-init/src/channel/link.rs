@@ -1,6 +1,6 @@
 //! The connection to the host.
 
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -73,12 +73,31 @@ impl AsyncRead for Link {
 
 impl AsyncWrite for Link {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let length = buf.len().min(self.largest_write);
-        Pin::new(&mut self.stream).poll_write(cx, &buf[..length])
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let mut room = self.largest_write;
+        let fitting = bufs.iter().map(|buf| {
+            let length = buf.len().min(room);
+            room -= length;
+            IoSlice::new(&buf[..length])
+        });
+        let fitting: Vec<_> = fitting.collect();
+        Pin::new(&mut self.stream).poll_write_vectored(cx, &fitting)
+    }
+
+    /// Or else a frame's header would be a packet of its own.
+    fn is_write_vectored(&self) -> bool {
+        true
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -76,6 +76,13 @@ pub(crate) struct Machine {
     pub(crate) size: Size,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PreparedFor {
+    Image,
+    /// Any save on the same image that this is said of.
+    Save,
+}
+
 pub(crate) type Lesson = Box<dyn FnOnce() -> Result<()> + Send>;
 
 #[async_trait]
@@ -83,9 +90,8 @@ pub(crate) trait Engine: Send + Sync {
     /// The bytes that an image's snapshot takes for memory, and for the disk.
     fn sizes(&self, snapshot: &Snapshot) -> (u64, u64);
 
-    /// Whether a VMM that was prepared for an image's snapshot can load the saves on it too. One
-    /// that was prepared for a whole save can always load any other with the same base.
-    fn loads_late(&self) -> bool;
+    /// What a VMM that is made ahead must be prepared for, if one can load this save at all.
+    fn spare_for(&self, save: &Snapshot) -> Option<PreparedFor>;
 
     /// These two copy a microVM's save to one folder, `dir`, which then stands alone on the base.
     /// The first takes what would change if its guest ran on. Both block.

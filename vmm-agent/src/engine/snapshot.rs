@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{checksums, origin};
+use crate::durable;
 
 /// Folders that together hold a guest's memory and disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,8 +46,9 @@ impl Snapshot {
     pub(crate) fn sync(&self) -> Result<()> {
         let base = self.generations.is_empty().then_some(&self.base);
         base.into_iter().chain(&self.generations).try_for_each(|dir| {
+            durable::begin_sync(dir)?;
             checksums::record(dir)?;
-            Ok(crate::durable::sync_dir(dir)?)
+            Ok(durable::sync_dir(dir)?)
         })
     }
 

@@ -7,10 +7,12 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{SeekFrom, copy_file_range, ioctl_ficlone, seek};
+use rustix::fs::{FallocateFlags, SeekFrom, copy_file_range, fallocate, ioctl_ficlone, seek};
 use rustix::io::Errno;
 
 pub(super) const PAGE: u64 = 4096;
+/// Smaller holes would cost each copy more calls than they save it.
+const STRETCH: u64 = 16 * PAGE;
 
 /// Makes `to` like `from`: by reflink where the filesystem can, or else by copying the data alone.
 pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
@@ -45,6 +47,30 @@ pub(super) fn lay_over(from: &Path, onto: &Path) -> Result<()> {
     lay().with_context(|| format!("copying {from:?} to {onto:?}"))
 }
 
+/// Turns the larger stretches of zeros into holes, where the filesystem can. Not for a diff.
+pub(super) fn hollow(path: &Path) -> Result<()> {
+    let file = File::options().read(true).write(true).open(path)?;
+    let mut stretch = vec![0; STRETCH as usize];
+    for Range { start, end } in data_ranges(&file)? {
+        for at in (start.next_multiple_of(STRETCH)..end / STRETCH * STRETCH).step_by(stretch.len())
+        {
+            // Most are told by their first bytes.
+            let is_zero = |bytes: &mut [u8]| {
+                file.read_exact_at(bytes, at).map(|()| bytes.iter().all(|&it| it == 0))
+            };
+            if is_zero(&mut stretch[..PAGE as usize])? && is_zero(&mut stretch)? {
+                let _ = fallocate(
+                    &file,
+                    FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+                    at,
+                    STRETCH,
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Whether files in `dir` tell holes from zeros page by page. ZFS, for one, does not, and a diff
 /// merged there would corrupt the guest's memory.
 pub(super) fn keeps_holes_exactly(dir: &Path) -> Result<bool> {
@@ -70,6 +96,18 @@ pub(super) fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hollowing_frees_space_and_changes_no_byte() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut content = vec![0; 8 * STRETCH as usize + 5];
+        (content[0], content[4 * STRETCH as usize - 1]) = (1, 1);
+        std::fs::write(&file, &content).unwrap();
+        hollow(file.path()).unwrap();
+        assert!(std::fs::read(&file).unwrap() == content);
+        let data = data_ranges(file.as_file()).unwrap();
+        assert!(data.iter().map(|it| it.end - it.start).sum::<u64>() < 4 * STRETCH, "{data:?}");
+    }
 
     #[test]
     fn zeros_in_a_diff_overwrite_and_its_holes_do_not() {

@@ -145,7 +145,7 @@ impl Driver {
     }
 
     fn spawn(mut self, origin: Origin, queued: mpsc::Receiver<Task>) {
-        let span = tracing::error_span!("microvm", id = %self.id());
+        let span = tracing::error_span!(parent: None, "microvm", id = %self.id());
         let tasks = self.services.tasks.clone();
         let life = async move {
             if let Err(end) = self.live(origin, queued).await {

@@ -25,7 +25,7 @@ use self::lanes::Lanes;
 use self::stock::{Kind, Stage, Stock};
 use crate::capacity::Size;
 use crate::cell::{Address, Cell, Cells};
-use crate::engine::{Content, Engine, Machine, Snapshot};
+use crate::engine::{Engine, Machine, PreparedFor, Snapshot};
 use crate::guest::Guest;
 use crate::network::{Network, Slot};
 use crate::template::Template;
@@ -143,10 +143,10 @@ impl Pool {
 
     /// The stage of the spares that can load it, if any can.
     fn prepared_for(&self, snapshot: &Snapshot) -> Option<Stage> {
-        if snapshot.generations.is_empty() || self.engine.loads_late() {
-            return Some(Stage::Prepared);
+        match snapshot.generations[..] {
+            [] => Some(Stage::Prepared(PreparedFor::Image)),
+            _ => self.engine.spare_for(snapshot).map(Stage::Prepared),
         }
-        (snapshot.content == Content::Whole).then_some(Stage::PreparedForSaves)
     }
 
     async fn spare(&self, kind: Kind) -> Option<Guest> {
@@ -180,7 +180,8 @@ impl Pool {
 }
 
 fn kind(template: &Arc<Template>, stage: Stage, snapshot: &Snapshot, egress: &Egress) -> Kind {
-    let snapshot = if stage == Stage::PreparedForSaves { snapshot } else { &template.snapshot };
+    let snapshot =
+        if stage == Stage::Prepared(PreparedFor::Save) { snapshot } else { &template.snapshot };
     Kind {
         template: Arc::clone(template),
         stage,

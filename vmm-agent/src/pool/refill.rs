@@ -13,6 +13,7 @@ use super::Pool;
 use super::lanes::Lane;
 use super::stock::{Kind, Stage, Vacancy};
 use crate::capacity::Capacity;
+use crate::engine::PreparedFor;
 use crate::guest::Guest;
 
 const SPARE_SLOTS: usize = 2;
@@ -50,7 +51,7 @@ impl Pool {
     fn shortage(&self, capacity: &Capacity, is_idle: bool) -> Option<Shortage> {
         let has_room = |kind: &Kind| {
             let (memory, disk) = self.engine.sizes(&kind.template.snapshot);
-            let memory = if kind.stage == Stage::Prepared { 0 } else { memory };
+            let memory = if kind.stage == Stage::Prepared(PreparedFor::Image) { 0 } else { memory };
             capacity.can_spare(memory) && capacity.admit_to_disk(memory + disk).is_ok()
         };
         let vacancy = self.stock.lock().next_vacancy(capacity.pool_mib(), has_room);

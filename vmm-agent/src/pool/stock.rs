@@ -8,7 +8,7 @@ use hearth_protocol::{BuildId, Egress};
 use tokio::sync::oneshot;
 
 use super::demand::{self, Demand};
-use crate::engine::Snapshot;
+use crate::engine::{PreparedFor, Snapshot};
 use crate::guest::Guest;
 use crate::template::Template;
 
@@ -18,10 +18,7 @@ const MOST_RACKS: usize = 96;
 /// How far a guest has been brought.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// Ready to load its image's snapshot.
-    Prepared,
-    /// Ready to load any microVM's save on that snapshot, where that takes another VMM.
-    PreparedForSaves,
+    Prepared(PreparedFor),
     /// It has loaded its image's snapshot and met the host. Its app has never run.
     Restored,
 }

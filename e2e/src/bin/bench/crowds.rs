@@ -1,6 +1,9 @@
 //! A host with many microVMs: launched back to back, left idle, and then all suspended.
+//!
+//! On both sides each guest is held still once it has answered. An idle sandbox whose app polls takes
+//! a few hundredths of a CPU, so a small host would otherwise be measured at a standstill.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hearth_e2e::is_emulated;
@@ -28,18 +31,21 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let alone = lives(&ours, bench).await?;
     let idle_kib = ours.server.process()?.status()?.vmrss.context("the server has no memory")?;
 
-    let (started, mut microvms) = (Instant::now(), Vec::new());
+    let mut microvms = Vec::new();
     let [mut misses, mut hits] = [const { Vec::new() }; 2];
     for _ in 0..count {
         let (time, microvm, is_hit) = ours.launch_and_tell(&bench.project).await?;
         if is_hit { &mut hits } else { &mut misses }.push(time);
-        microvms.push(microvm);
+        let cell = ours.server.cell(microvm.summary.microvm_id).context("it has no cell")?;
+        cell.freeze(true)?;
+        microvms.push((microvm, cell));
     }
-    let rate = count as f64 / started.elapsed().as_secs_f64();
+    let rate = count as f64 / misses.iter().chain(&hits).sum::<Duration>().as_secs_f64();
     ours.stocked(1).await?;
     let mib = (held_mib(&ours.server.spares())? - before) / count as f64;
 
-    for microvm in &microvms {
+    for (microvm, cell) in &microvms {
+        cell.freeze(false)?;
         ours.suspend(microvm).await?;
     }
     ours.store_records(STORED_RECORDS).await?;

@@ -21,11 +21,10 @@ pub(crate) enum Pool {
 }
 
 impl Pool {
-    fn config(self) -> &'static str {
-        match self {
-            Self::On => "burst_factor = 1",
-            Self::Off => "burst_factor = 1\npool_mib = 0",
-        }
+    /// The patience is for guests that are held still.
+    fn config(self) -> String {
+        let pool = if self == Self::Off { "pool_mib = 0" } else { "" };
+        format!("burst_factor = 1\nguest_patience_seconds = 3600\n{pool}")
     }
 }
 
@@ -42,7 +41,7 @@ impl Ours {
     }
 
     pub(crate) async fn start_in(dir: TempDir, pool: Pool, project: &Project) -> Result<Self> {
-        let server = Server::start_in(dir, pool.config())?;
+        let server = Server::start_in(dir, &pool.config())?;
         let ours = Self { client: server.client(), server, pool };
         ours.build(project).await.map(|()| ours)
     }
@@ -51,7 +50,7 @@ impl Ours {
     pub(crate) fn restart(&mut self, pool: Pool) -> Result<Duration> {
         ensure!(self.server.stop(Signal::TERM)?, "the server did not stop well");
         let started = Instant::now();
-        self.server.start_again(pool.config())?;
+        self.server.start_again(&pool.config())?;
         let elapsed = started.elapsed();
         (self.client, self.pool) = (self.server.client(), pool);
         Ok(elapsed)

@@ -43,13 +43,11 @@ pub(super) fn begin_merge(base: &Path, merged: &Path) -> Result<()> {
 /// Writes all of the snapshot's memory to one file, for a VMM to map. It is not synced.
 pub(super) fn merge(snapshot: &Snapshot, merged: &Path) -> Result<()> {
     let Snapshot { base, generations, .. } = snapshot;
-    let needs_base = !generations.first().is_some_and(|first| is_whole(first));
-    match (needs_base, merged.exists()) {
-        (true, false) => begin_merge(base, merged)?,
-        (false, true) => fs_err::remove_file(merged)?,
-        _ => {}
-    }
-    if let (false, [only]) = (needs_base, &generations[..]) {
+    if needs_base(snapshot) {
+        if !merged.exists() {
+            begin_merge(base, merged)?;
+        }
+    } else if let [only] = &generations[..] {
         // So the children of a fork share their pages.
         return Ok(fs_err::hard_link(only.join(MEMORY), merged)?);
     }
@@ -61,6 +59,10 @@ pub(super) fn merge(snapshot: &Snapshot, merged: &Path) -> Result<()> {
 pub(super) fn copy(snapshot: &Snapshot, dir: &Path) -> Result<()> {
     merge(snapshot, &dir.join(MEMORY))?;
     Ok(fs_err::write(dir.join(WHOLE), "")?)
+}
+
+pub(super) fn needs_base(snapshot: &Snapshot) -> bool {
+    !snapshot.generations.first().is_some_and(|first| is_whole(first))
 }
 
 fn is_whole(generation: &Path) -> bool {

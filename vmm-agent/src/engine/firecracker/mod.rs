@@ -25,7 +25,7 @@ pub(crate) use self::jail::make_shareable;
 use self::jail::{DISK, INITRAMFS, Jail, KERNEL, MEMORY, STATE};
 use self::process::{Lineage, Process};
 use super::origin::Programs;
-use super::{Content, Engine, Machine, Snapshot, Vmm, sparse};
+use super::{Content, Engine, Machine, PreparedFor, Snapshot, Vmm, sparse};
 use crate::Runtime;
 use crate::cell::Cell;
 
@@ -99,8 +99,8 @@ impl Engine for Firecracker {
         (snapshot.bytes(MEMORY), snapshot.bytes(DISK))
     }
 
-    fn loads_late(&self) -> bool {
-        false
+    fn spare_for(&self, save: &Snapshot) -> Option<PreparedFor> {
+        (save.content == Content::Whole && memory::needs_base(save)).then_some(PreparedFor::Save)
     }
 
     fn copy_disk(&self, snapshot: &Snapshot, dir: &Path) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::blocking::blocking;
 use crate::cell::Cell;
 use crate::durable;
 use crate::engine::origin::Programs;
-use crate::engine::{Content, Door, Lesson, Snapshot, Vmm};
+use crate::engine::{Content, Door, Lesson, Snapshot, Vmm, sparse};
 
 const LINEAGE: &str = "lineage.json";
 
@@ -145,6 +145,10 @@ impl Vmm for Process {
         self.api.send(api::save(kind)).await?;
         for loan in loans {
             loan.take_back()?;
+        }
+        if snapshot.generations.is_empty() {
+            let memory = dir.join(MEMORY);
+            blocking(move || sparse::hollow(&memory)).await?;
         }
         Ok(snapshot)
     }

@@ -6,10 +6,12 @@
 mod bundle;
 mod users;
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -18,10 +20,10 @@ use fs_err as fs;
 use self::bundle::Bundle;
 use super::mounts::with_private_mounts;
 use super::origin::Programs;
-use super::{Content, Door, Engine, Lesson, Machine, Snapshot, Vmm};
+use super::{Content, Door, Engine, Lesson, Machine, PreparedFor, Snapshot, Vmm};
 use crate::blocking::blocking;
 use crate::cell::Cell;
-use crate::{Runtime, program};
+use crate::{Runtime, durable, program};
 
 /// Each cell is a `runsc` root of its own, so one name serves all.
 const CONTAINER: &str = "guest";
@@ -37,6 +39,7 @@ const FLAGS: [&str; 6] = [
     "--file-access-mounts=exclusive",
     "--network=sandbox",
 ];
+const WRITE_BACK_PAUSE: Duration = Duration::from_millis(8);
 
 pub(super) struct Gvisor {
     programs: Arc<Programs>,
@@ -95,8 +98,8 @@ impl Engine for Gvisor {
         (snapshot.bytes("pages.img"), snapshot.bytes("checkpoint.img"))
     }
 
-    fn loads_late(&self) -> bool {
-        true
+    fn spare_for(&self, _: &Snapshot) -> Option<PreparedFor> {
+        Some(PreparedFor::Image)
     }
 
     fn copy_disk(&self, _: &Snapshot, _: &Path) -> Result<()> {
@@ -181,8 +184,11 @@ impl Vmm for Sandbox {
     }
 
     async fn save(&mut self, cell: &Cell, dir: &Path, content: Content) -> Result<Snapshot> {
-        self.runsc(cell, &["checkpoint", "--compression=none", "--leave-running"], Some(dir))
-            .await?;
+        let checkpoint = ["checkpoint", "--compression=none", "--leave-running"];
+        tokio::select! {
+            written = self.runsc(cell, &checkpoint, Some(dir)) => written?,
+            never = write_back(dir) => match never {},
+        }
         if let Some(snapshot) = &self.snapshot {
             return Ok(Snapshot { content, ..snapshot.at(dir) });
         }
@@ -220,6 +226,15 @@ impl Sandbox {
             program::run_holding(&mut command, dir)
         })
         .await
+    }
+}
+
+/// Has the disk work while the checkpoint is being written, which shortens the sync after it.
+async fn write_back(dir: &Path) -> Infallible {
+    loop {
+        tokio::time::sleep(WRITE_BACK_PAUSE).await;
+        let dir = dir.to_owned();
+        let _ = blocking(move || Ok(durable::begin_sync(&dir)?)).await;
     }
 }
 

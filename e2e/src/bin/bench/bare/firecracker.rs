@@ -12,6 +12,7 @@ use cpio::NewcBuilder;
 use hearth_e2e::{setting, sh};
 use hearth_vmm_agent::Runtime;
 use rustix::fs::{SeekFrom, copy_file_range, ioctl_ficlone, seek};
+use rustix::process::Pid;
 use serde_json::{Value, json};
 
 use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, POLL, first_byte};
@@ -201,6 +202,10 @@ impl Guest for Vmm {
 
     fn exec_true(&self) -> Result<()> {
         bail!("Firecracker runs no commands")
+    }
+
+    fn pid(&mut self) -> Result<Pid> {
+        Ok(Pid::from_child(&self.process))
     }
 }
 

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hearth_e2e::sh;
 use hearth_vmm_agent::Runtime;
+use rustix::process::Pid;
 use serde_json::json;
 
 use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, first_byte};
@@ -78,7 +79,8 @@ impl Engine for Gvisor {
 
     fn restore(&self, seat: &Path, _: bool) -> Result<Box<dyn Guest>> {
         let (sandbox, image) = (self.sandbox(seat), image_path(&self.snapshot.join("checkpoint")));
-        let mut restore = sandbox.command(&["restore", "--detach", &image]).spawn()?;
+        let mut restore =
+            sandbox.command(&["restore", "--detach", "--pid-file=pid", &image]).spawn()?;
         first_byte(|| restore.try_wait().is_ok_and(|status| status.is_some()))?;
         Ok(Box::new(Restored { sandbox, restore }))
     }
@@ -152,6 +154,12 @@ impl Guest for Restored {
             "runsc exec failed"
         );
         Ok(())
+    }
+
+    fn pid(&mut self) -> Result<Pid> {
+        self.restore.wait()?;
+        let pid = fs_err::read_to_string(self.sandbox.seat.join("pid"))?;
+        Pid::from_raw(pid.parse()?).context("the sandbox has no process")
     }
 }
 

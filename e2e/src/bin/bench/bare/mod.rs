@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use hearth_e2e::setting;
 use hearth_vmm_agent::{EngineKind, Runtime};
+use rustix::process::Pid;
 use tempfile::TempDir;
 
 pub(crate) use self::seat::Seat;
@@ -59,6 +60,9 @@ pub(crate) trait Guest: Send + Sync {
     fn suspend(&mut self) -> Result<PathBuf>;
 
     fn exec_true(&self) -> Result<()>;
+
+    /// The VMM's process.
+    fn pid(&mut self) -> Result<Pid>;
 }
 
 impl Bare {

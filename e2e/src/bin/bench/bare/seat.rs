@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hearth_e2e::{own_mounts, seal};
+use rustix::process::{Signal, kill_process};
 use rustix::thread::move_into_link_name_space;
 use tempfile::TempDir;
 
@@ -142,11 +143,15 @@ impl Seats<'_> {
         Ok(last.zip(first).map(|(last, first)| last - first).unwrap_or_default())
     }
 
-    /// Returns the time that the restores took together, and leaves the guests running.
+    /// Returns the time that the restores took together, and the guests, each held still
+    /// since it answered.
     pub(crate) fn restore_in_turn(&self) -> Result<(Duration, Vec<Box<dyn Guest>>)> {
         self.0.iter().try_for_each(Seat::get_ready)?;
-        let restores =
-            self.0.iter().map(|seat| seat.timed(|| seat.engine.restore(seat.path(), false)));
+        let restores = self.0.iter().map(|seat| {
+            let (time, mut guest) = seat.timed(|| seat.engine.restore(seat.path(), false))?;
+            kill_process(guest.pid()?, Signal::STOP)?;
+            Ok((time, guest))
+        });
         let (times, guests): (Vec<_>, _) = restores.collect::<Result<_>>()?;
         Ok((times.into_iter().sum(), guests))
     }
