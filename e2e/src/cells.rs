@@ -45,7 +45,7 @@ impl Server {
         cell.kill();
         // On cgroup v1, a frozen process dies only when it is thawed.
         let _ = cell.freeze(false);
-        until("the server notices", async || self.cell(microvm).is_none()).await;
+        until("the server notices", async || !cell.dir.exists()).await;
     }
 
     fn cells(&self) -> impl Iterator<Item = Cell> {

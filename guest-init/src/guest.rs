@@ -27,7 +27,7 @@ pub(crate) struct Guest {
     copies: Cell<Copies>,
     /// Told when a freeze is complete.
     pub(crate) frozen: Notify,
-    frozen_at: Cell<Option<Instant>>,
+    frozen_at: watch::Sender<Option<Instant>>,
     identity: IdentityFiles,
     pub(crate) freezer: Freezer,
     pub(crate) shells: Shells,
@@ -50,7 +50,7 @@ impl Guest {
             changes,
             copies: Cell::default(),
             frozen: Notify::new(),
-            frozen_at: Cell::default(),
+            frozen_at: watch::Sender::default(),
             identity,
             freezer,
             shells: Shells::default(),
@@ -112,6 +112,8 @@ impl Guest {
 
     /// Looks after the app for as long as this is polled. Returns only if that fails.
     pub(crate) async fn tend(&self) -> anyhow::Error {
+        // A frozen guest may have a channel, but its commands' timeouts must stand still.
+        let _ = self.frozen_at.subscribe().wait_for(Option::is_none).await;
         self.commands.tend_again();
         let mut apps = self.app.subscribe();
         loop {
@@ -137,7 +139,7 @@ impl Guest {
     }
 
     pub(crate) async fn freeze(&self, Freeze { flush }: Freeze) -> Result<()> {
-        self.frozen_at.set(Some(Instant::now()));
+        self.frozen_at.send_replace(Some(Instant::now()));
         self.freezer.freeze().await.context("freezing the app")?;
         if flush {
             rustix::fs::sync();
@@ -154,7 +156,7 @@ impl Guest {
             kernel.set_clock(now).context("setting the clock")?;
             kernel.reseed(entropy).context("reseeding the kernel")?;
         }
-        if let Some(frozen_at) = self.frozen_at.get() {
+        if let Some(frozen_at) = self.frozen_at.borrow().filter(|_| !keep_frozen) {
             self.listens_by.update(|it| it + frozen_at.elapsed());
         }
         if let Some(identity) = identity {
@@ -166,7 +168,7 @@ impl Guest {
             }
         }
         if !keep_frozen {
-            self.frozen_at.set(None);
+            self.frozen_at.send_replace(None);
             self.freezer.thaw().context("thawing the app")?;
         }
         Ok(self.app().is_ok_and(|app| app.main.is_some()))
@@ -183,7 +185,7 @@ impl Guest {
     /// and all of guest-init would wait for that.
     pub(crate) fn running_app(&self) -> Result<Rc<App>> {
         ensure!(
-            self.frozen_at.get().is_none(),
+            self.frozen_at.borrow().is_none(),
             FaultCode::Interrupted.because("A snapshot is being taken.")
         );
         self.app()

@@ -78,6 +78,12 @@ impl Services {
     pub(crate) fn is_leaving(&self) -> bool {
         self.is_leaving.load(Ordering::SeqCst)
     }
+
+    /// Has the caches give way, for the next try of what the disk had no room for.
+    pub(crate) fn free_disk(&self) {
+        self.pool.give_way();
+        self.collector.call();
+    }
 }
 
 pub struct Agent {
@@ -148,7 +154,7 @@ impl Agent {
             let Services { pool, capacity, .. } = &*shared;
             tokio::join!(
                 proxy.serve(listener),
-                pool.keep_stocked(capacity),
+                pool.keep_stocked(capacity, || lifecycle::has_displaced(&shared)),
                 pool.network.keep_host_rules(),
                 lifecycle::relieve_pressure(&shared),
                 collector::keep_collecting(&shared),
@@ -226,7 +232,7 @@ impl Host for Agent {
         }
         match order {
             Order::Build(order) => {
-                services.capacity.admit_to_disk(0).inspect_err(|_| services.collector.call())?;
+                services.capacity.admit_to_disk(0).inspect_err(|_| services.free_disk())?;
                 let source = self.open(&order.artifact).await?;
                 build::start(services, order, source);
             }
@@ -238,7 +244,7 @@ impl Host for Agent {
             }
             Order::Launch(spec) => {
                 services.capacity.admit()?;
-                services.capacity.admit_to_disk(0).inspect_err(|_| services.collector.call())?;
+                services.capacity.admit_to_disk(0).inspect_err(|_| services.free_disk())?;
                 lifecycle::launch(services, find(&services.templates, spec.build)?, spec);
             }
             Order::Work { placement, job } => self.instance(placement)?.work(services, job).await?,

@@ -107,9 +107,13 @@ impl Capacity {
         self.pool_mib
     }
 
-    /// Whether a cache could take that much, and memory would not be tight.
-    pub(crate) fn can_spare(&self, bytes: u64) -> bool {
-        !self.is_tight() && self.spare_mib(self.available_mib()) > Some(bytes >> 20)
+    /// Whether a cache could take so many bytes of each, and leave twice the reserve.
+    pub(crate) fn can_spare(&self, memory: u64, disk: u64) -> bool {
+        !self.is_tight()
+            && self.spare_mib(self.available_mib()) > Some(memory >> 20)
+            && self
+                .admit_to_disk(disk.saturating_add(self.disk_reserve_mib.saturating_mul(1 << 20)))
+                .is_ok()
     }
 
     /// Whether caches, such as the processes of suspended microVMs, should give way.

@@ -13,9 +13,11 @@ use crate::harness::{World, is_on_gvisor};
 async fn a_pooled_guest_is_used_once_and_gets_its_identity_clock_and_policy_when_taken() {
     let _outside = internet::connect();
     let world = World::with_probe_in_this_network("").await;
-    // The later ones find none, which the pool takes for a burst.
-    tokio::join!(world.probe(), world.probe(), world.probe());
-    until("the pool has grown", async || world.pool().len() >= 2).await;
+    // Guests for launches with a list are kept apart, and closed while they wait.
+    world.find(&world.ok("run probe --allow none")).await.eval("1").await;
+    world.probe().await;
+    until("the pool has both kinds", async || world.pool().len() == 2 && world.spares().len() == 4)
+        .await;
     let pool = world.pool();
     tokio::time::sleep(Duration::from_secs(2)).await;
 
@@ -71,10 +73,11 @@ mod extended {
     }
 
     #[tokio::test]
-    async fn a_pooled_guest_that_has_died_costs_no_launch() {
+    async fn the_pool_grows_after_a_burst_and_guests_that_died_in_it_cost_no_launch() {
         let world = World::with_probe().await;
-        world.probe().await;
-        until("the pool is stocked", async || !world.pool().is_empty()).await;
+        // The later ones find none, which the pool takes for a burst.
+        tokio::join!(world.probe(), world.probe(), world.probe());
+        until("the pool has grown", async || world.pool().len() > 1).await;
         // On cgroup v1 they die only as they are taken.
         world.pool().iter().for_each(|cell| cell.kill());
         assert_eq!(world.probe().await.eval("1").await, 1);

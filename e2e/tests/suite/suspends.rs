@@ -136,7 +136,11 @@ async fn a_failed_save_or_load_loses_nothing() {
     let hidden = saved.with_extension("hidden");
     fs::rename(&saved, &hidden).unwrap();
     assert_eq!(denial(&vm.get("/").await), (502, "MICROVM_CONNECT_FAILED"));
-    vm.reaches(Suspended).await;
+    let shown = world.api.microvm(vm.id).await.unwrap();
+    assert_eq!(
+        (shown.summary.state, shown.state_reason.unwrap()),
+        (Suspended, "Internal service error.".into())
+    );
     fs::rename(&hidden, &saved).unwrap();
     assert_eq!(vm.recall().await, state);
 }

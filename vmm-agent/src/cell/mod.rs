@@ -150,6 +150,8 @@ impl Cells {
 }
 
 fn remove_files(dir: &Path) -> std::io::Result<()> {
+    // A helper program that works in there holds this lock, and fails soon without its VMM.
+    let _turn = std::fs::File::open(dir).and_then(|dir| dir.lock().map(|()| dir));
     let _ = unmount(dir.join(NAMESPACE), UnmountFlags::DETACH);
     crate::durable::clear(dir)
 }

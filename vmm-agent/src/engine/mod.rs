@@ -117,7 +117,7 @@ pub(crate) trait Engine: Send + Sync {
 #[async_trait]
 pub(crate) trait Vmm: Send + Sync {
     /// For one that is going to wait: does what its load would otherwise have to.
-    async fn get_ahead(&mut self) -> Result<()>;
+    async fn get_ahead(&mut self, cell: &Cell) -> Result<()>;
 
     /// Finishes loading a snapshot that it was prepared for, and leaves that snapshot valid.
     async fn load(&mut self, cell: &Cell, snapshot: &Snapshot) -> Result<()>;

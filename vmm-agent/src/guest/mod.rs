@@ -84,7 +84,7 @@ impl Guest {
 
     /// For one that is prepared, and going to wait.
     pub(crate) async fn get_ahead(&mut self) -> Result<()> {
-        self.vmm.get_ahead().await
+        self.vmm.get_ahead(&self.cell).await
     }
 
     /// Nothing changes on disk until the thaw. If this fails, the guest is gone.

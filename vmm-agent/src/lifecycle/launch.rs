@@ -19,8 +19,11 @@ impl Driver {
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) async fn launch(&mut self) -> Result<Phase, End> {
         let mut channel = match self.start_guest().await {
-            // The fault may have been that one VMM's.
-            Err(error) if !error.is::<Unfit>() => self.start_guest().await,
+            // The fault may have been that VMM's, and that of the other spares.
+            Err(error) if !error.is::<Unfit>() => {
+                self.services.pool.forget(self.template.build);
+                self.start_guest().await
+            }
             started => started,
         };
         if let (Err(error), None) = (&channel, &self.guest) {

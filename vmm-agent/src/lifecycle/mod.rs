@@ -53,7 +53,7 @@ pub(crate) use self::driver::{adopt, launch};
 pub(crate) use self::end::End;
 pub(crate) use self::gate::Pass;
 use self::gate::{Entry, Gate};
-pub(crate) use self::pressure::relieve_pressure;
+pub(crate) use self::pressure::{has_displaced, relieve_pressure};
 use self::queue::{Heading, Queue, Request};
 use self::saved::{Cause, Debt, SavedState};
 pub(crate) use self::saved::{Manifest, SavedStates};

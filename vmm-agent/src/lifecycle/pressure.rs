@@ -50,6 +50,11 @@ pub(crate) async fn relieve_pressure(services: &Services) {
     }
 }
 
+/// Whether a microVM waits for memory to come back.
+pub(crate) fn has_displaced(services: &Services) -> bool {
+    services.instances.read().values().any(|it| it.displaced_mib.lock().is_some())
+}
+
 impl Instance {
     fn may_be_displaced(&self) -> bool {
         *self.state.lock() == MicrovmState::Running

@@ -64,6 +64,7 @@ impl Driver {
             Err(error) => {
                 self.instance.is_saving.store(false, Relaxed);
                 tracing::error!("it stays running, as it could not be suspended: {error:#}");
+                self.services.free_disk();
                 self.fall_back(Heading::Running);
                 let channel = self.wake().await?;
                 self.carry_on(channel, cause).await

@@ -16,7 +16,7 @@ mod stock;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hearth_protocol::{BuildId, Egress};
+use hearth_protocol::{AllowList, BuildId, Egress};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::{Span, instrument};
@@ -80,7 +80,6 @@ impl Pool {
     }
 
     /// A frozen guest that has loaded a snapshot on the template's, by the shortest way that there is.
-    /// The template must have been verified.
     #[instrument(level = "debug", skip_all, fields(pool))]
     pub(crate) async fn take(
         &self,
@@ -114,6 +113,11 @@ impl Pool {
         self.stock.lock().forget(build);
     }
 
+    /// Drops every spare guest. None is made again before it is asked for.
+    pub(crate) fn give_way(&self) {
+        self.stock.lock().retain(|_| false);
+    }
+
     /// Keeps refilling from competing for the CPU with `work`, and with the request that follows.
     pub(crate) async fn urgently<T>(&self, work: impl Future<Output = T>) -> T {
         self.lanes.urgently(work).await
@@ -121,12 +125,12 @@ impl Pool {
 
     /// Returns when every guest that has been dropped, the spares included, is gone.
     pub(crate) async fn close(&self) -> Result<()> {
-        self.stock.lock().retain(|_| false);
+        self.give_way();
         self.slots.lock().clear();
         self.cells.close().await
     }
 
-    /// The guest may lack its allow-list.
+    /// In place of an allow-list the guest may have an empty one.
     async fn load_spare(
         &self,
         template: &Arc<Template>,
@@ -186,6 +190,9 @@ fn kind(template: &Arc<Template>, stage: Stage, snapshot: &Snapshot, egress: &Eg
         template: Arc::clone(template),
         stage,
         snapshot: snapshot.clone(),
-        egress: egress.without_list(),
+        egress: Egress {
+            only: egress.only.as_ref().map(|_| AllowList::default()),
+            ..egress.without_list()
+        },
     }
 }

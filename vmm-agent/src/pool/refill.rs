@@ -25,21 +25,21 @@ enum Shortage {
 }
 
 impl Pool {
-    /// Never returns.
-    pub(crate) async fn keep_stocked(&self, capacity: &Capacity) {
+    /// Never returns. Nothing is made while `is_owed` says that a microVM waits for the room.
+    pub(crate) async fn keep_stocked(&self, capacity: &Capacity, is_owed: impl Fn() -> bool) {
         let mut reviews = interval_at(Instant::now() + REVIEW_PERIOD, REVIEW_PERIOD);
         let (mut under_way, mut may_be_short) = (FuturesUnordered::new(), true);
         loop {
             let is_stocked = !self.stock.lock().is_empty();
             tokio::select! {
                 lane = self.lanes.free(), if may_be_short => {
-                    let shortage = self.shortage(capacity, under_way.is_empty());
+                    let shortage = if is_owed() { None } else { self.shortage(capacity, under_way.is_empty()) };
                     may_be_short = shortage.is_some();
                     under_way.extend(shortage.map(|it| self.make_good(it, lane)));
                 }
                 Some(went_well) = under_way.next() => may_be_short = went_well,
                 () = self.asked.notified() => may_be_short = true,
-                () = capacity.becomes_tight(), if is_stocked => self.stock.lock().retain(|_| false),
+                () = capacity.becomes_tight(), if is_stocked => self.give_way(),
                 _ = reviews.tick() => {
                     self.stock.lock().review();
                     may_be_short = true;
@@ -52,7 +52,7 @@ impl Pool {
         let has_room = |kind: &Kind| {
             let (memory, disk) = self.engine.sizes(&kind.template.snapshot);
             let memory = if kind.stage == Stage::Prepared(PreparedFor::Image) { 0 } else { memory };
-            capacity.can_spare(memory) && capacity.admit_to_disk(memory + disk).is_ok()
+            capacity.can_spare(memory, memory + disk)
         };
         let vacancy = self.stock.lock().next_vacancy(capacity.pool_mib(), has_room);
         let lacks_slots = is_idle && !capacity.is_tight() && self.slots.lock().len() < SPARE_SLOTS;
@@ -82,6 +82,7 @@ impl Pool {
     #[instrument(name = "refill", level = "debug", skip_all, fields(stage = ?kind.stage))]
     async fn make(&self, kind: &Kind) -> Result<Guest> {
         let Kind { template, stage, snapshot, egress } = kind;
+        template.verify().await?;
         if *stage != Stage::Restored {
             let mut guest = self.prepare(&template.machine, snapshot, egress).await?;
             return guest.get_ahead().await.map(|()| guest);

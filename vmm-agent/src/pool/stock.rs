@@ -30,7 +30,7 @@ pub(super) struct Kind {
     pub(super) stage: Stage,
     /// What it is prepared for: the image's, or a save that stands for all.
     pub(super) snapshot: Snapshot,
-    /// Without a list, which a guest gets when it is taken.
+    /// A list is empty until the guest is taken: on gVisor an app can thaw itself with a timer.
     pub(super) egress: Egress,
 }
 

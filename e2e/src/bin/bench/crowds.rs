@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hearth_e2e::is_emulated;
+use hearth_e2e::{is_emulated, until};
+use procfs::process::{Process, all_processes};
 
 use crate::Bench;
 use crate::api::STORED_RECORDS;
@@ -21,6 +22,7 @@ const IDLE_FIRECRACKER_MIB: f64 = 12.0;
 const IDLE_PERIOD: Duration = Duration::from_secs(10);
 /// Of one CPU. The kernel counts in ticks, of which this is two in that period.
 const IDLE_PERCENT: f64 = 0.2;
+const REFILL_PATIENCE: Duration = Duration::from_secs(4);
 const RESTART_BUDGET: Duration = Duration::from_secs(5);
 
 pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
@@ -41,8 +43,16 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
         microvms.push((microvm, cell));
     }
     let rate = count as f64 / misses.iter().chain(&hits).sum::<Duration>().as_secs_f64();
-    ours.stocked(1).await?;
-    let mib = (held_mib(&ours.server.spares())? - before) / count as f64;
+    let mut pooled = 0;
+    until("the pool has stopped growing", async || {
+        tokio::time::sleep(REFILL_PATIENCE).await;
+        let now = ours.server.pool().len();
+        std::mem::replace(&mut pooled, now) == now
+    })
+    .await;
+    let (all, without_pool) = (held_mib(&[])?, held_mib(&ours.server.spares())?);
+    let (mib, pooled_mib) =
+        ((without_pool - before) / count as f64, (all - without_pool) / pooled as f64);
 
     for (microvm, cell) in &microvms {
         cell.freeze(false)?;
@@ -76,6 +86,13 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
         Row::new(&format!("{each}, pool misses"), &misses, &[restore], Target::None),
         Row::of(&format!("{memory}, to 12 MiB"), "MiB", &[mib], &[IDLE_FIRECRACKER_MIB], to_limit),
         Row::of(&format!("{memory}, to bare"), "MiB", &[mib], &[bare_mib], to_bare),
+        Row::of(
+            &format!("PSS per pooled guest, at {pooled}, to bare"),
+            "MiB",
+            &[pooled_mib],
+            &[bare_mib],
+            Target::None,
+        ),
         Row::new(
             &format!("{among}: launch, pool hit"),
             &crowded.launches,
@@ -111,12 +128,20 @@ async fn lives(ours: &Ours, bench: &Bench) -> Result<Lives> {
     Ok(lives)
 }
 
-/// The server's own. The guests' processes are frozen.
+/// Of the server, its spares and the processes that it has kept.
 async fn idle_percent(ours: &Ours) -> Result<f64> {
-    let ticks = || anyhow::Ok(ours.server.process()?.stat().map(|it| it.utime + it.stime)?);
+    let server = ours.server.process()?.pid;
+    let is_ours = |it: &Process| {
+        it.pid == server
+            || it.cgroups().is_ok_and(|all| all.0.iter().any(|it| it.pathname.contains("/hearth-")))
+    };
+    let ticks = || {
+        let stats = all_processes()?.flatten().filter(is_ours).flat_map(|it| it.stat());
+        anyhow::Ok(stats.map(|it| it.utime + it.stime).sum::<u64>())
+    };
     ours.stocked(1).await?;
     let before = ticks()?;
     tokio::time::sleep(IDLE_PERIOD).await;
-    let seconds = (ticks()? - before) as f64 / procfs::ticks_per_second() as f64;
+    let seconds = ticks()?.saturating_sub(before) as f64 / procfs::ticks_per_second() as f64;
     Ok(100.0 * seconds / IDLE_PERIOD.as_secs_f64())
 }

@@ -57,7 +57,7 @@ async fn cold_launches(bench: &Bench) -> Result<Row> {
     tokio::time::sleep(TRIAL).await;
     ours.terminate(&first).await?;
     let [mut launches, mut restores] = [const { Vec::new() }; 2];
-    for _ in 0..bench.runs.div_ceil(3) {
+    for _ in 0..bench.runs {
         ours.stocked(1).await?;
         bench.bare.evict()?;
         restores.push(seat.time_restore().await?);

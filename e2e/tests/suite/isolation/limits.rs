@@ -124,11 +124,13 @@ mod extended {
             [world.launch(launch_of(PROBE, None)).await, world.probe().await, world.probe().await];
         let [sleepless, idlest, busiest] = &all;
         let state = idlest.remember().await;
+        until("the pool is stocked", async || !world.pool().is_empty()).await;
         for vm in &all {
             vm.eval("ballast = [b'x' * (10 << 20) for _ in range(31)]\nNone").await;
         }
         idlest.reaches(Suspended).await;
         assert!(world.cell_of(idlest).is_none());
+        until("the pool has given way", async || world.spares().is_empty()).await;
         assert_eq!((sleepless.state().await, busiest.state().await), (Running, Running));
 
         busiest.ask(Change::Terminate).await;

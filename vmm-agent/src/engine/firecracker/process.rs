@@ -65,7 +65,7 @@ pub(super) struct Process {
 
 #[async_trait]
 impl Vmm for Process {
-    async fn get_ahead(&mut self) -> Result<()> {
+    async fn get_ahead(&mut self, _: &Cell) -> Result<()> {
         if self.is_empty {
             let (base, merged) = (self.base()?, self.jail.path(MEMORY));
             blocking(move || memory::begin_merge(&base, &merged)).await?;

@@ -148,12 +148,14 @@ struct Sandbox {
 
 #[async_trait]
 impl Vmm for Sandbox {
-    async fn get_ahead(&mut self) -> Result<()> {
-        Ok(())
+    /// Left to run, a sandbox that waits to be started takes a twentieth of a CPU.
+    async fn get_ahead(&mut self, cell: &Cell) -> Result<()> {
+        self.pause(cell).await
     }
 
     async fn load(&mut self, cell: &Cell, snapshot: &Snapshot) -> Result<()> {
         self.snapshot = Some(snapshot.clone());
+        self.run(cell).await?;
         self.runsc(cell, &["restore", "--detach"], Some(snapshot.newest())).await
     }
 

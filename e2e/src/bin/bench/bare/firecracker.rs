@@ -15,7 +15,7 @@ use rustix::fs::{SeekFrom, copy_file_range, ioctl_ficlone, seek};
 use rustix::process::Pid;
 use serde_json::{Value, json};
 
-use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, POLL, first_byte};
+use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, How, first_byte};
 use crate::apps::{App, MEMORY_MIB};
 
 const UID: &str = "1899999999";
@@ -46,18 +46,18 @@ impl Firecracker {
         Ok(Self { runtime, snapshot })
     }
 
-    fn load(&self, seat: &Path, tracks_writes: bool) -> Result<Box<dyn Guest>> {
+    fn load(&self, seat: &Path, how: How) -> Result<Box<dyn Guest>> {
         let memory = json!({ "backend_type": "File", "backend_path": "memory" });
-        let mut vmm = self.start(seat)?;
+        let mut vmm = self.start(seat, how)?;
         vmm.call(
             "PUT /snapshot/load",
-            json!({ "snapshot_path": "state", "mem_backend": memory, "resume_vm": true, "enable_diff_snapshots": tracks_writes }),
+            json!({ "snapshot_path": "state", "mem_backend": memory, "resume_vm": true, "enable_diff_snapshots": how == How::ToBeSaved }),
         )?;
-        first_byte(|| true)?;
+        first_byte(how, || true)?;
         Ok(Box::new(vmm))
     }
 
-    fn start(&self, seat: &Path) -> Result<Vmm> {
+    fn start(&self, seat: &Path, how: How) -> Result<Vmm> {
         let (mut jailer, jail) = (Command::new(self.runtime.jailer()), seat.join(JAIL));
         jailer.args(["--id", "bare", "--uid", UID, "--gid", UID]);
         jailer.arg("--exec-file").arg(self.runtime.firecracker());
@@ -69,7 +69,7 @@ impl Firecracker {
                 return Ok(Vmm { process, api: BufReader::new(api), jail });
             }
             ensure!(process.try_wait()?.is_none(), "the jailer failed");
-            std::thread::sleep(POLL);
+            std::thread::sleep(how.poll());
         }
     }
 }
@@ -98,7 +98,7 @@ impl Engine for Firecracker {
         sh(&format!(
             "cd {jail:?}; mke2fs -qF -t ext4 -E lazy_itable_init,lazy_journal_init disk 8G >/dev/null; chown {UID} disk"
         ))?;
-        let (started, mut vmm) = (Instant::now(), self.start(seat)?);
+        let (started, mut vmm) = (Instant::now(), self.start(seat, How::Alone)?);
         let arguments =
             format!("quiet loglevel=1 reboot=k panic=-1 pci=off swiotlb=noforce address={GUEST}");
         let drive = |name| json!({ "drive_id": name, "path_on_host": name, "is_root_device": false, "is_read_only": name == "base" });
@@ -115,7 +115,7 @@ impl Engine for Firecracker {
         )?;
         vmm.call("PUT /actions", json!({ "action_type": "InstanceStart" }))?;
         // Asking a booting guest every millisecond would keep it from booting.
-        first_byte(|| {
+        first_byte(How::Alone, || {
             std::thread::sleep(Duration::from_millis(200));
             true
         })?;
@@ -126,8 +126,8 @@ impl Engine for Firecracker {
         sh(&format!("cd {jail:?}; mv saved/* disk {snapshot:?}")).map(|()| elapsed)
     }
 
-    fn restore(&self, seat: &Path, may_be_saved: bool) -> Result<Box<dyn Guest>> {
-        self.load(seat, may_be_saved)
+    fn restore(&self, seat: &Path, how: How) -> Result<Box<dyn Guest>> {
+        self.load(seat, how)
     }
 
     /// Lays the diff over a copy of the snapshot's memory.
@@ -140,7 +140,7 @@ impl Engine for Firecracker {
             (File::open(self.snapshot.join("memory"))?, File::create(jail.join("memory"))?);
         ioctl_ficlone(&merged, &base).or_else(|_| lay_over(&base, &merged))?;
         lay_over(&File::open(last.join("saved/memory"))?, &merged)?;
-        self.load(seat, true)
+        self.load(seat, How::Alone)
     }
 
     fn root(&self) -> Option<&Path> {

@@ -10,7 +10,7 @@ use hearth_vmm_agent::Runtime;
 use rustix::process::Pid;
 use serde_json::json;
 
-use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, first_byte};
+use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, How, first_byte};
 use crate::apps::App;
 
 const SAVED: &str = "saved";
@@ -72,22 +72,22 @@ impl Engine for Gvisor {
         sh(&format!("rm -rf {checkpoint:?}; mkdir {checkpoint:?}"))?;
         let started = Instant::now();
         sandbox.run(&["run", "--detach"])?;
-        first_byte(|| true)?;
+        first_byte(How::Alone, || true)?;
         sandbox.run(&["checkpoint", "--compression=none", &image_path(&checkpoint)])?;
         Ok(started.elapsed())
     }
 
-    fn restore(&self, seat: &Path, _: bool) -> Result<Box<dyn Guest>> {
+    fn restore(&self, seat: &Path, how: How) -> Result<Box<dyn Guest>> {
         let (sandbox, image) = (self.sandbox(seat), image_path(&self.snapshot.join("checkpoint")));
         let mut restore =
             sandbox.command(&["restore", "--detach", "--pid-file=pid", &image]).spawn()?;
-        first_byte(|| restore.try_wait().is_ok_and(|status| status.is_some()))?;
+        first_byte(how, || restore.try_wait().is_ok_and(|status| status.is_some()))?;
         Ok(Box::new(Restored { sandbox, restore }))
     }
 
     /// A later checkpoint is like the first.
     fn wake(&self, seat: &Path) -> Result<Box<dyn Guest>> {
-        self.restore(seat, false)
+        self.restore(seat, How::Alone)
     }
 
     fn root(&self) -> Option<&Path> {

@@ -23,13 +23,26 @@ use crate::machine::evict;
 const HOST: &str = "192.0.2.1";
 pub(crate) const GUEST: &str = "192.0.2.2";
 const GUEST_MAC: &str = "02:00:00:00:00:02";
-const POLL: Duration = Duration::from_millis(1);
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// An app's snapshot, taken when it had answered once.
 pub(crate) struct Bare {
     engine: Box<dyn Engine>,
     dir: TempDir,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum How {
+    Alone,
+    AmongMany,
+    ToBeSaved,
+}
+
+impl How {
+    /// Many that asked each millisecond would take the CPU from the restores.
+    fn poll(self) -> Duration {
+        Duration::from_millis(if self == Self::AmongMany { 20 } else { 1 })
+    }
 }
 
 /// Each call is made in the namespaces of a [`Seat`], and is given its folder.
@@ -43,7 +56,7 @@ trait Engine: Sync {
     fn build(&self, seat: &Path) -> Result<Duration>;
 
     /// These two return when the app has answered.
-    fn restore(&self, seat: &Path, may_be_saved: bool) -> Result<Box<dyn Guest>>;
+    fn restore(&self, seat: &Path, how: How) -> Result<Box<dyn Guest>>;
     /// From what a [`Guest::suspend`] has left in the seat.
     fn wake(&self, seat: &Path) -> Result<Box<dyn Guest>>;
 
@@ -97,13 +110,13 @@ pub(crate) fn runtime() -> Runtime {
     Runtime::new(home.join("runtime"), setting("HEARTH_FIRECRACKER_DIR").ok().map(Into::into))
 }
 
-/// Tries every millisecond. Until `is_up`, a packet may be lost, so no attempt is waited for.
-fn first_byte(mut is_up: impl FnMut() -> bool) -> Result<()> {
+/// Until `is_up`, a packet may be lost, so no attempt is waited for.
+fn first_byte(how: How, mut is_up: impl FnMut() -> bool) -> Result<()> {
     let (app, started): (SocketAddr, _) = (format!("{GUEST}:8080").parse()?, Instant::now());
     loop {
         let attempt = Instant::now();
         if let Ok(mut stream) =
-            TcpStream::connect_timeout(&app, if is_up() { PATIENCE } else { POLL })
+            TcpStream::connect_timeout(&app, if is_up() { PATIENCE } else { how.poll() })
         {
             stream.set_read_timeout(Some(PATIENCE))?;
             stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
@@ -118,6 +131,6 @@ fn first_byte(mut is_up: impl FnMut() -> bool) -> Result<()> {
             return Ok(());
         }
         ensure!(started.elapsed() < PATIENCE, "the app never answered");
-        std::thread::sleep(POLL.saturating_sub(attempt.elapsed()));
+        std::thread::sleep(how.poll().saturating_sub(attempt.elapsed()));
     }
 }

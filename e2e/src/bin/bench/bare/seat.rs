@@ -12,7 +12,7 @@ use rustix::process::{Signal, kill_process};
 use rustix::thread::move_into_link_name_space;
 use tempfile::TempDir;
 
-use super::{Bare, Engine, Guest};
+use super::{Bare, Engine, Guest, How};
 use crate::machine::settle;
 
 /// For a guest that has just answered to come to rest.
@@ -55,7 +55,7 @@ impl Seat<'_> {
 
     pub(crate) fn running(&self) -> Result<Box<dyn Guest>> {
         self.get_ready()?;
-        self.enter(|| self.engine.restore(self.path(), true))
+        self.enter(|| self.engine.restore(self.path(), How::ToBeSaved))
     }
 
     pub(crate) fn time_build(&self) -> Result<Duration> {
@@ -67,7 +67,7 @@ impl Seat<'_> {
     pub(crate) async fn time_restore(&self) -> Result<Duration> {
         self.get_ready()?;
         settle().await?;
-        Ok(self.timed(|| self.engine.restore(self.path(), false))?.0)
+        Ok(self.timed(|| self.engine.restore(self.path(), How::Alone))?.0)
     }
 
     pub(crate) async fn time_wake(&self) -> Result<Duration> {
@@ -129,7 +129,9 @@ impl Seats<'_> {
             seat.enter(|| {
                 start.wait();
                 let started = Instant::now();
-                seat.engine.restore(seat.path(), false).map(|it| (started, Instant::now(), it))
+                seat.engine
+                    .restore(seat.path(), How::AmongMany)
+                    .map(|it| (started, Instant::now(), it))
             })
         };
         let all = std::thread::scope(|threads| {
@@ -148,7 +150,7 @@ impl Seats<'_> {
     pub(crate) fn restore_in_turn(&self) -> Result<(Duration, Vec<Box<dyn Guest>>)> {
         self.0.iter().try_for_each(Seat::get_ready)?;
         let restores = self.0.iter().map(|seat| {
-            let (time, mut guest) = seat.timed(|| seat.engine.restore(seat.path(), false))?;
+            let (time, mut guest) = seat.timed(|| seat.engine.restore(seat.path(), How::Alone))?;
             kill_process(guest.pid()?, Signal::STOP)?;
             Ok((time, guest))
         });
