@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hearth_e2e::{own_mounts, seal};
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::move_into_link_name_space;
 use tempfile::TempDir;
 
@@ -151,12 +151,20 @@ impl Seats<'_> {
         self.0.iter().try_for_each(Seat::get_ready)?;
         let restores = self.0.iter().map(|seat| {
             let (time, mut guest) = seat.timed(|| seat.engine.restore(seat.path(), How::Alone))?;
-            kill_process(guest.pid()?, Signal::STOP)?;
+            hold(guest.pid()?)?;
             Ok((time, guest))
         });
         let (times, guests): (Vec<_>, _) = restores.collect::<Result<_>>()?;
         Ok((times.into_iter().sum(), guests))
     }
+}
+
+/// With its descendants, since gVisor's would spin while they wait for it.
+fn hold(process: Pid) -> Result<()> {
+    kill_process(process, Signal::STOP)?;
+    let threads = procfs::process::Process::new(process.as_raw_pid())?.tasks()?.flatten();
+    let children = threads.flat_map(|it| it.children()).flatten();
+    children.filter_map(|it| Pid::from_raw(it.cast_signed())).try_for_each(hold)
 }
 
 fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
