@@ -147,15 +147,27 @@ impl Seats<'_> {
 
     /// Returns the time that the restores took together, and the guests, each held still
     /// since it answered.
-    pub(crate) fn restore_in_turn(&self) -> Result<(Duration, Vec<Box<dyn Guest>>)> {
+    pub(crate) fn restore_in_turn(&self) -> Result<(Duration, Vec<Held>)> {
         self.0.iter().try_for_each(Seat::get_ready)?;
         let restores = self.0.iter().map(|seat| {
             let (time, mut guest) = seat.timed(|| seat.engine.restore(seat.path(), How::Alone))?;
-            hold(guest.pid()?)?;
-            Ok((time, guest))
+            let held = Held { process: guest.pid()?, _guest: guest };
+            hold(held.process).map(|()| (time, held))
         });
         let (times, guests): (Vec<_>, _) = restores.collect::<Result<_>>()?;
         Ok((times.into_iter().sum(), guests))
+    }
+}
+
+pub(crate) struct Held {
+    process: Pid,
+    _guest: Box<dyn Guest>,
+}
+
+/// `runsc` would ask the sandbox to end, and wait for ever.
+impl Drop for Held {
+    fn drop(&mut self) {
+        let _ = kill_process(self.process, Signal::KILL);
     }
 }
 
