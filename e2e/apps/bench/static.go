@@ -1,4 +1,4 @@
-// The benchmark's static app. It also has what the proxy is measured with.
+// The benchmark's static app. It also has what the proxy is measured with, and given an argument it is the relay.
 package main
 
 import (
@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"strconv"
 	"sync/atomic"
 )
@@ -22,14 +21,6 @@ func main() {
 	})
 	http.HandleFunc("/bulk", bulk)
 	http.HandleFunc("/socket", socket)
-	http.HandleFunc("/relay", func(out http.ResponseWriter, _ *http.Request) {
-		process := exec.Command(os.Args[0], "relay")
-		process.Stdin, process.Stdout, process.Stderr = os.Stdin, os.Stdout, os.Stderr
-		if err := process.Start(); err != nil {
-			panic(err)
-		}
-		fmt.Fprint(out, "{}")
-	})
 	go http.Serve(listen(":8080"), nil)
 	panic(http.Serve(listen(":9000"), nil))
 }

@@ -56,7 +56,7 @@ pub(super) async fn take(
             readiness::wait(&channel, validate, endpoint, log).await?;
         }
         if let Some(lesson) = guest.lesson() {
-            blocking(lesson).await?;
+            lesson.await;
         }
     }
     let (template, shared) = (Arc::new(template), Arc::clone(services));

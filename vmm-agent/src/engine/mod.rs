@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use hearth_images::Layer;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
@@ -83,7 +84,8 @@ pub(crate) enum PreparedFor {
     Save,
 }
 
-pub(crate) type Lesson = Box<dyn FnOnce() -> Result<()> + Send>;
+/// What it learns is only a hint, so it has no failure to report.
+pub(crate) type Lesson = BoxFuture<'static, ()>;
 
 #[async_trait]
 pub(crate) trait Engine: Send + Sync {
@@ -126,7 +128,7 @@ pub(crate) trait Vmm: Send + Sync {
     fn prefetch(&self);
 
     /// Work that learns what that is from the guest as it then stands, if it is still unknown. Only
-    /// for a guest that has loaded its image's snapshot. The work blocks.
+    /// for a guest that has loaded its image's snapshot.
     fn lesson(&self, cell: &Cell) -> Option<Lesson>;
 
     /// Starts to listen for the guest.

@@ -109,8 +109,7 @@ impl Guest {
 
     /// Does all of a thaw but to let the app go, and pauses the guest with its channel open.
     pub(crate) async fn stand_by(&mut self) -> Result<()> {
-        self.connect_early(Some(REHEARSED_NAME.into())).await?;
-        self.vmm.pause(&self.cell).await
+        self.come_to_rest(Some(REHEARSED_NAME.into()), ANSWER_PATIENCE).await
     }
 
     /// Runs the guest, sets its clock and entropy, and lets its processes go. With a `hostname`
@@ -141,8 +140,11 @@ impl Guest {
         Ok(channel)
     }
 
-    async fn connect_early(&mut self, hostname: Option<String>) -> Result<()> {
-        let (connection, _) = self.greet(hostname, true, None).await?;
+    /// Pauses the guest even if it has not connected in time.
+    async fn come_to_rest(&mut self, hostname: Option<String>, patience: Duration) -> Result<()> {
+        let greeted = timeout(patience, self.greet(hostname, true, None)).await;
+        self.vmm.pause(&self.cell).await?;
+        let (connection, _) = greeted.context("the guest has not dialled")??;
         if let Contact::Awaited { early, .. } = &mut self.contact {
             *early = Some(connection);
         }
@@ -235,19 +237,15 @@ impl Guest {
         // Firecracker resets nothing to keep a disk.
         self.was_reset = content == Content::Whole;
         let committed = blocking(move || commit(&snapshot).map(|()| snapshot));
-        let come_to_rest = async {
-            if !self.vmm.runs_on() {
-                return Ok(());
+        let rest = async {
+            if self.vmm.runs_on()
+                && let Err(error) = self.come_to_rest(None, REDIAL_PATIENCE).await
+            {
+                tracing::debug!("its next thaw will take longer: {error:#}");
             }
-            let _ = timeout(REDIAL_PATIENCE, self.connect_early(None)).await;
-            self.vmm.pause(&self.cell).await
         };
-        let (committed, at_rest) =
-            tokio::join!(committed.instrument(debug_span!("commit")), come_to_rest);
+        let (committed, ()) = tokio::join!(committed.instrument(debug_span!("commit")), rest);
         let snapshot = committed.context("committing the snapshot")?;
-        if let Err(error) = at_rest {
-            tracing::warn!("pausing a guest that is saved: {error:#}");
-        }
         self.vmm.saved(&self.cell, &snapshot);
         Ok(snapshot)
     }

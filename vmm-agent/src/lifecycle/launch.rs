@@ -8,9 +8,8 @@ use tokio::time::sleep;
 use super::driver::{Driver, Phase};
 use super::end::End;
 use super::transitions::Unfit;
-use crate::blocking::blocking;
 use crate::build::{self, Failure};
-use crate::guest::Channel;
+use crate::guest::{Channel, Guest};
 
 /// Where the build has made no trial restore, the first launch is one for this long.
 const TRIAL: Duration = Duration::from_secs(1);
@@ -18,19 +17,17 @@ const TRIAL: Duration = Duration::from_secs(1);
 impl Driver {
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) async fn launch(&mut self) -> Result<Phase, End> {
-        let mut channel = match self.start_guest().await {
-            // The fault may have been that VMM's, and that of the other spares.
-            Err(error) if !error.is::<Unfit>() => {
+        self.guest = Some(self.load_image().await?);
+        let mut channel = match self.thaw(Some(self.id().to_string())).await {
+            Ok(channel) => channel,
+            // On cgroup v1 a guest that was killed in the pool dies only now, and so may the others.
+            Err(_) => {
                 self.services.pool.forget(self.template.build);
-                self.start_guest().await
+                self.end_guest().await;
+                self.guest = Some(self.load_image().await?);
+                self.thaw(Some(self.id().to_string())).await?
             }
-            started => started,
         };
-        if let (Err(error), None) = (&channel, &self.guest) {
-            self.renew(error).await?;
-            channel = self.start_guest().await;
-        }
-        let mut channel = channel?;
         if !self.template.recipe.starts_late {
             self.call_run_hook(&channel).await?;
         } else if let Err(failure) = self.start_app(&mut channel).await {
@@ -45,7 +42,7 @@ impl Driver {
             tokio::spawn(async move {
                 sleep(TRIAL).await;
                 // If the guest has ended by then, the next is the trial.
-                blocking(lesson).await
+                lesson.await;
             });
         }
         self.begin(channel, None).await
@@ -61,18 +58,17 @@ impl Driver {
         Ok(self.open(channel, reason))
     }
 
-    /// If it is the load that fails, there is no guest afterwards.
-    async fn start_guest(&mut self) -> Result<Channel> {
-        self.end_guest().await;
-        self.guest = Some(self.load(&self.snapshot).await?);
-        self.thaw(Some(self.id().to_string())).await
-    }
-
-    async fn renew(&mut self, error: &anyhow::Error) -> Result<()> {
+    async fn load_image(&mut self) -> Result<Guest> {
+        let loaded = match self.load(&self.snapshot).await {
+            // The fault may have been that one VMM's.
+            Err(error) if !error.is::<Unfit>() => self.load(&self.snapshot).await,
+            loaded => loaded,
+        };
+        let Err(error) = loaded else { return loaded };
         self.services.capacity.admit_to_disk(0).with_context(|| format!("{error:#}"))?;
         tracing::warn!("taking its image's snapshot again, as that does not load: {error:#}");
         self.template = Box::pin(build::renew(&self.services, &self.template)).await?;
         self.snapshot = self.template.snapshot.clone();
-        Ok(())
+        self.load(&self.snapshot).await
     }
 }

@@ -19,7 +19,7 @@ const MOST_RACKS: usize = 96;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     Prepared(PreparedFor),
-    /// It has loaded its image's snapshot and met the host. Its app has never run.
+    /// It has loaded its image's snapshot and met the host. Its app is still frozen.
     Restored,
 }
 

@@ -47,6 +47,30 @@ impl App {
     }
 }
 
+/// What a bare guest has in its folder `/app`, and runs.
+pub(crate) struct Contents {
+    pub(crate) base: Base,
+    /// Each with its name there, which begins with `app`.
+    pub(crate) files: Vec<(PathBuf, String)>,
+    pub(crate) command: Vec<String>,
+}
+
+impl Contents {
+    pub(crate) fn of(app: App) -> Result<Self> {
+        let file = app.file()?;
+        let name = file.file_name().unwrap_or_default().display().to_string();
+        let command = app.command().iter().map(|&word| word.into()).collect();
+        Ok(Self { base: app.base(), files: vec![(file, name)], command })
+    }
+
+    /// Beside a plain relay from port 8081.
+    pub(crate) fn with_relay(mut self) -> Result<Self> {
+        self.files.push((App::Static.file()?, "app-relay".into()));
+        let script = format!("/app/app-relay relay & exec {}", self.command.join(" "));
+        Ok(Self { command: vec!["/bin/sh".into(), "-c".into(), script], ..self })
+    }
+}
+
 /// A copy of an app, to build as the image `name`.
 pub(crate) struct Project {
     pub(crate) name: &'static str,

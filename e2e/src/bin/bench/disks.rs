@@ -9,6 +9,7 @@ use rustix::mount::{UnmountFlags, unmount};
 use tempfile::TempDir;
 
 use crate::Bench;
+use crate::apps::Contents;
 use crate::bare::Bare;
 use crate::machine::{evict, settle};
 use crate::ours::{Ours, Pool};
@@ -32,7 +33,7 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 async fn wakes(bench: &Bench, dir: &Path) -> Result<(Vec<Duration>, Vec<Duration>)> {
-    let (bare, project) = (Bare::new(bench.engine, bench.app, dir)?, &bench.project);
+    let (bare, project) = (Bare::new(bench.engine, Contents::of(bench.app)?, dir)?, &bench.project);
     let (seat, ours) =
         (bare.seat()?, Ours::start_in(TempDir::new_in(dir)?, Pool::Off, project).await?);
     let (mut wakes, mut by_hand) = (Vec::new(), Vec::new());

@@ -23,7 +23,7 @@ use hearth_e2e::{is_emulated, seal, setting};
 use hearth_vmm_agent::EngineKind;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use self::apps::{App, Project};
+use self::apps::{App, Contents, Project};
 use self::bare::Bare;
 use self::report::Row;
 
@@ -50,8 +50,8 @@ async fn main() -> Result<()> {
     let mut rows = Vec::new();
     for app in apps {
         let app = app.parse()?;
-        let bare =
-            Bare::new(engine, app, &std::env::temp_dir()).context("preparing the baseline")?;
+        let bare = Bare::new(engine, Contents::of(app)?, &std::env::temp_dir())
+            .context("preparing the baseline")?;
         let bench = Bench { engine, runs, app, project: Project::new("bench", app)?, bare };
         for part in &parts {
             let mut measured =
@@ -77,12 +77,11 @@ impl Bench {
             ("disk", _) => disks::measure(self).await,
             ("burst", _) => bursts::measure(self).await,
             ("crowd", _) => crowds::measure(self).await,
-            // A slower app would hide the proxy.
-            ("proxy", App::Static) => proxy::measure(self).await,
+            ("proxy", _) => proxy::measure(self).await,
             ("inside", App::Python) => inside::measure(self).await,
             ("build", App::Python) => builds::measure(self).await,
             ("api", App::Python) => api::measure(self).await,
-            ("proxy" | "inside" | "build" | "api", _) => Ok(Vec::new()),
+            ("inside" | "build" | "api", _) => Ok(Vec::new()),
             _ => bail!("there is no part {part:?}"),
         }
     }

@@ -13,7 +13,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::Bench;
-use crate::bare::GUEST;
+use crate::apps::{self, Contents};
+use crate::bare::{Bare, GUEST};
 use crate::machine::settle;
 use crate::ours::{Ours, Pool};
 use crate::report::Row;
@@ -34,7 +35,9 @@ enum Load {
 }
 
 pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
-    let (seat, ours) = (bench.bare.seat()?, Ours::start(Pool::Off, &bench.project).await?);
+    let bare =
+        Bare::new(bench.engine, Contents::of(bench.app)?.with_relay()?, &std::env::temp_dir())?;
+    let (seat, ours) = (bare.seat()?, Ours::start(Pool::Off, &bench.project).await?);
     let app = ours.client.app(&ours.launch(&bench.project).await?.1, DEFAULT_PORT).await?;
     let request = app.get("/").build()?;
     let headers =
@@ -43,11 +46,14 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let (_guest, _nginx) = (seat.running()?, seat.enter(Nginx::start)?);
 
     let (mib, mut rows) = (if is_emulated() { 64 } else { 1024 }, Vec::new());
-    for (name, unit, load, least) in [
-        ("bulk", "MB/s", Load::Bulk { mib }, 0.8),
+    // Only this one has a stream to send, and takes WebSockets.
+    let is_static = bench.app == apps::App::Static;
+    let loads = [
         ("1 connection", "/s", Load::Connections(1), 0.8),
         ("32 connections", "/s", Load::Connections(32), 1.0),
-    ] {
+    ];
+    let bulk = is_static.then_some(("bulk", "MB/s", Load::Bulk { mib }, 0.8));
+    for (name, unit, load, least) in loads.into_iter().chain(bulk) {
         let [mut through_ours, mut relayed, mut straight] = [const { Vec::new() }; 3];
         for _ in 0..bench.runs.div_ceil(20) {
             settle().await?;
@@ -73,6 +79,9 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
             &straight,
             Target::None,
         ));
+    }
+    if !is_static {
+        return Ok(rows);
     }
     let peak = |name: &str, bound| {
         Row::of(
@@ -149,12 +158,12 @@ struct Nginx {
 }
 
 impl Nginx {
-    /// In the network of a bare guest, whose relay it starts too.
+    /// In the network of a bare guest.
     fn start() -> Result<Self> {
         let (dir, debian) = (TempDir::new()?, PathBuf::from(setting("HEARTH_TEST_NGINX")?));
         fs_err::write(dir.path().join("nginx.conf"), Self::config(dir.path()))?;
         sh(&format!(
-            "cd {:?}; curl -fsS --noproxy '*' -o /dev/null http://{GUEST}:8080/relay
+            "cd {:?}
             openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=bare -keyout key -out chain 2>/dev/null",
             dir.path()
         ))?;

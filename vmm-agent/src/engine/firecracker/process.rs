@@ -103,7 +103,11 @@ impl Vmm for Process {
         let base = self.base().ok().filter(|base| !working_set::is_known(base))?;
         let pid = cell.cgroup().members().ok()?.first()?.as_raw_pid();
         let vmm = procfs::process::Process::new(pid).ok()?;
-        Some(Box::new(move || working_set::record(&vmm, &base)))
+        Some(Box::pin(async {
+            if let Err(error) = blocking(move || working_set::record(&vmm, &base)).await {
+                tracing::debug!("noting its working set: {error:#}");
+            }
+        }))
     }
 
     async fn open_door(&self, _: &Cell) -> Result<Door> {

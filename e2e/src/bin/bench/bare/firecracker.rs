@@ -16,7 +16,7 @@ use rustix::process::Pid;
 use serde_json::{Value, json};
 
 use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, How, first_byte};
-use crate::apps::{App, MEMORY_MIB};
+use crate::apps::{Contents, MEMORY_MIB};
 
 const UID: &str = "1899999999";
 const JAIL: &str = "firecracker/bare/root";
@@ -39,10 +39,10 @@ pub(super) struct Firecracker {
 }
 
 impl Firecracker {
-    pub(super) fn new(runtime: Runtime, app: App, snapshot: PathBuf) -> Result<Self> {
-        let packed = runtime.bases().layer(app.base())?.dir().join("tree.erofs");
+    pub(super) fn new(runtime: Runtime, contents: Contents, snapshot: PathBuf) -> Result<Self> {
+        let packed = runtime.bases().layer(contents.base)?.dir().join("tree.erofs");
         sh(&format!("cd {snapshot:?}; cp {packed:?} base; cp {:?} kernel", runtime.kernel()))?;
-        fs_err::write(snapshot.join("initramfs"), initramfs(&runtime, app)?)?;
+        fs_err::write(snapshot.join("initramfs"), initramfs(&runtime, contents)?)?;
         Ok(Self { runtime, snapshot })
     }
 
@@ -148,11 +148,15 @@ impl Engine for Firecracker {
     }
 }
 
-fn initramfs(runtime: &Runtime, app: App) -> Result<Vec<u8>> {
+fn initramfs(runtime: &Runtime, contents: Contents) -> Result<Vec<u8>> {
     let mut paths = runtime.kernel_modules()?;
-    paths.extend([PathBuf::from(setting("HEARTH_TEST_BUSYBOX")?), app.file()?]);
-    let init = INIT.replace("COMMAND", &app.command().join(" "));
+    paths.push(setting("HEARTH_TEST_BUSYBOX")?.into());
+    let init =
+        INIT.replace("COMMAND", &shlex::try_join(contents.command.iter().map(String::as_str))?);
     let mut files = vec![("init".to_owned(), init.into_bytes())];
+    for (path, name) in contents.files {
+        files.push((name, fs_err::read(path)?));
+    }
     for path in paths {
         files.push((
             path.file_name().unwrap_or_default().display().to_string(),

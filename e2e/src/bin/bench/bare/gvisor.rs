@@ -11,22 +11,26 @@ use rustix::process::Pid;
 use serde_json::json;
 
 use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, How, first_byte};
-use crate::apps::App;
+use crate::apps::Contents;
 
 const SAVED: &str = "saved";
 
 pub(super) struct Gvisor {
     runsc: PathBuf,
-    app: App,
+    command: Vec<String>,
     base: PathBuf,
     snapshot: PathBuf,
 }
 
 impl Gvisor {
-    pub(super) fn new(runtime: &Runtime, app: App, snapshot: PathBuf) -> Result<Self> {
-        let (base, layer) = (runtime.bases().layer(app.base())?.tree(), snapshot.join("layer/app"));
-        sh(&format!("mkdir -p {layer:?}; cp {:?} {layer:?}", app.file()?))?;
-        Ok(Self { runsc: runtime.runsc(), app, base, snapshot })
+    pub(super) fn new(runtime: &Runtime, contents: Contents, snapshot: PathBuf) -> Result<Self> {
+        let (base, layer) =
+            (runtime.bases().layer(contents.base)?.tree(), snapshot.join("layer/app"));
+        fs_err::create_dir_all(&layer)?;
+        for (file, name) in contents.files {
+            fs_err::copy(file, layer.join(name))?;
+        }
+        Ok(Self { runsc: runtime.runsc(), command: contents.command, base, snapshot })
     }
 
     fn sandbox(&self, seat: &Path) -> Sandbox {
@@ -54,7 +58,7 @@ impl Engine for Gvisor {
         let config = json!({
             "ociVersion": "1.0.0",
             "root": { "path": "root" },
-            "process": { "args": self.app.command(), "cwd": "/app", "user": { "uid": 0, "gid": 0 } },
+            "process": { "args": self.command, "cwd": "/app", "user": { "uid": 0, "gid": 0 } },
             "linux": { "namespaces": namespaces },
         });
         Ok(fs_err::write(seat.join("config.json"), config.to_string())?)

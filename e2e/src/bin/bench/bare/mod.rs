@@ -17,7 +17,7 @@ use rustix::process::Pid;
 use tempfile::TempDir;
 
 pub(crate) use self::seat::Seat;
-use crate::apps::App;
+use crate::apps::Contents;
 use crate::machine::evict;
 
 const HOST: &str = "192.0.2.1";
@@ -80,14 +80,14 @@ pub(crate) trait Guest: Send + Sync {
 
 impl Bare {
     /// Its files are kept in `parent`.
-    pub(crate) fn new(engine: EngineKind, app: App, parent: &Path) -> Result<Self> {
+    pub(crate) fn new(engine: EngineKind, contents: Contents, parent: &Path) -> Result<Self> {
         let (dir, runtime) = (TempDir::new_in(parent)?, runtime());
         let snapshot = dir.path().join("snapshot");
         fs_err::create_dir(&snapshot)?;
         let engine: Box<dyn Engine> = match engine {
-            EngineKind::Gvisor => Box::new(gvisor::Gvisor::new(&runtime, app, snapshot)?),
+            EngineKind::Gvisor => Box::new(gvisor::Gvisor::new(&runtime, contents, snapshot)?),
             EngineKind::Firecracker => {
-                Box::new(firecracker::Firecracker::new(runtime, app, snapshot)?)
+                Box::new(firecracker::Firecracker::new(runtime, contents, snapshot)?)
             }
         };
         let bare = Self { engine, dir };
