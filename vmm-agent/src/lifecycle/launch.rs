@@ -21,7 +21,8 @@ impl Driver {
         let mut channel = match self.thaw(Some(self.id().to_string())).await {
             Ok(channel) => channel,
             // On cgroup v1 a guest that was killed in the pool dies only now, and so may the others.
-            Err(_) => {
+            Err(error) => {
+                tracing::warn!("trying another guest: {error:#}");
                 self.services.pool.forget(self.template.build);
                 self.end_guest().await;
                 self.guest = Some(self.load_image().await?);

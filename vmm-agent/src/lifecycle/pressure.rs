@@ -50,9 +50,13 @@ pub(crate) async fn relieve_pressure(services: &Services) {
     }
 }
 
-/// Whether a microVM waits for memory to come back.
+/// Whether a microVM waits for memory to come back. One whose wake has just failed does not count.
 pub(crate) fn has_displaced(services: &Services) -> bool {
-    services.instances.read().values().any(|it| it.displaced_mib.lock().is_some())
+    services
+        .instances
+        .read()
+        .values()
+        .any(|it| it.displaced_mib.lock().is_some() && it.may_be_tried())
 }
 
 impl Instance {

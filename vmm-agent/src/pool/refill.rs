@@ -88,6 +88,7 @@ impl Pool {
             return guest.get_ahead().await.map(|()| guest);
         }
         let mut guest = self.load_spare(template, snapshot, egress).await?;
+        guest.prefetch();
         guest.stand_by().await?;
         guest.cell().mark_pooled(template.build).map(|()| guest)
     }

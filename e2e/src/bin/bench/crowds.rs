@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hearth_e2e::{is_emulated, until};
+use hearth_e2e::is_emulated;
 use procfs::process::{Process, all_processes};
 
 use crate::Bench;
@@ -22,7 +22,7 @@ const IDLE_FIRECRACKER_MIB: f64 = 12.0;
 const IDLE_PERIOD: Duration = Duration::from_secs(10);
 /// Of one CPU. The kernel counts in ticks, of which this is two in that period.
 const IDLE_PERCENT: f64 = 0.2;
-const REFILL_PATIENCE: Duration = Duration::from_secs(4);
+const CATCH_UP: Duration = Duration::from_secs(1);
 const RESTART_BUDGET: Duration = Duration::from_secs(5);
 
 pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
@@ -43,13 +43,13 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
         microvms.push((microvm, cell));
     }
     let rate = count as f64 / misses.iter().chain(&hits).sum::<Duration>().as_secs_f64();
-    let mut pooled = 0;
-    until("the pool has stopped growing", async || {
-        tokio::time::sleep(REFILL_PATIENCE).await;
-        let now = ours.server.pool().len();
-        std::mem::replace(&mut pooled, now) == now
-    })
-    .await;
+    // What the server puts off after a launch counts too.
+    for some in microvms.chunks(10) {
+        some.iter().try_for_each(|(_, cell)| cell.freeze(false))?;
+        tokio::time::sleep(CATCH_UP).await;
+        some.iter().try_for_each(|(_, cell)| cell.freeze(true))?;
+    }
+    let pooled = full_pool(&ours).await?;
     let (all, without_pool) = (held_mib(&[])?, held_mib(&ours.server.spares())?);
     let (mib, pooled_mib) =
         ((without_pool - before) / count as f64, (all - without_pool) / pooled as f64);
@@ -87,7 +87,7 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
         Row::of(&format!("{memory}, to 12 MiB"), "MiB", &[mib], &[IDLE_FIRECRACKER_MIB], to_limit),
         Row::of(&format!("{memory}, to bare"), "MiB", &[mib], &[bare_mib], to_bare),
         Row::of(
-            &format!("PSS per pooled guest, at {pooled}, to bare"),
+            &format!("own memory per pooled guest, at {pooled}, to bare"),
             "MiB",
             &[pooled_mib],
             &[bare_mib],
@@ -118,6 +118,18 @@ async fn by_hand(bench: &Bench, count: usize) -> Result<(f64, Duration)> {
     let (time, _guests) = seats.restore_in_turn()?;
     settle().await?;
     Ok(((held_mib(&[])? - before) / count as f64, time / count as u32))
+}
+
+/// Returns its size once that has stopped growing.
+async fn full_pool(ours: &Ours) -> Result<usize> {
+    loop {
+        let before = ours.server.spares().len();
+        settle().await?;
+        tokio::time::sleep(CATCH_UP).await;
+        if ours.server.spares().len() == before {
+            return Ok(ours.server.pool().len());
+        }
+    }
 }
 
 async fn lives(ours: &Ours, bench: &Bench) -> Result<Lives> {

@@ -34,14 +34,14 @@ pub(crate) async fn settle() -> Result<()> {
     Ok(())
 }
 
-/// The PSS of all processes together, but for this one and those of the cells in `without`.
+/// The PSS of all processes together, but for this one. Of the cells in `without` only the share of
+/// files counts, which the others would bear without them.
 pub(crate) fn held_mib(without: &[Cell]) -> Result<f64> {
     let bytes = |process: Process| {
-        let groups = process.cgroups().ok()?.0;
+        let groups = process.cgroups().ok().filter(|_| process.pid as u32 != std::process::id())?.0;
         let is_in = |cell: &Cell| groups.iter().any(|it| it.pathname.ends_with(cell.name()));
-        let counts = process.pid as u32 != std::process::id() && !without.iter().any(is_in);
-        let rollup = process.smaps_rollup().ok().filter(|_| counts)?.memory_map_rollup;
-        rollup.0.first()?.extension.map.get("Pss").copied()
+        let figure = if without.iter().any(is_in) { "Pss_File" } else { "Pss" };
+        process.smaps_rollup().ok()?.memory_map_rollup.0.first()?.extension.map.get(figure).copied()
     };
     Ok(all_processes()?.flatten().filter_map(bytes).sum::<u64>() as f64 / f64::from(1 << 20))
 }

@@ -19,6 +19,8 @@ use super::{Engine, GUEST, GUEST_MAC, Guest, HOST, How, first_byte};
 use crate::apps::{Contents, MEMORY_MIB};
 
 const UID: &str = "1899999999";
+/// The same in every seat, so that the ARP cache in the snapshot stays true.
+const HOST_MAC: &str = "02:00:00:00:00:01";
 const JAIL: &str = "firecracker/bare/root";
 
 /// The same root as Hearth's: EROFS under an overlay on a sparse ext4 disk.
@@ -78,7 +80,7 @@ impl Engine for Firecracker {
     fn wire(&self, seat: &Path) -> Result<()> {
         sh(&format!(
             "mkdir -p {seat:?}/{JAIL}; ip tuntap add bare mode tap user {UID} vnet_hdr
-            ip address add {HOST}/30 dev bare; ip link set bare up
+            ip address add {HOST}/30 dev bare; ip link set bare address {HOST_MAC} up
             ip neighbour add {GUEST} lladdr {GUEST_MAC} dev bare"
         ))
     }
