@@ -9,10 +9,10 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 /// Work that takes longer is waiting for an app, and must not starve the pool.
-const LONGEST_URGENCY: Duration = Duration::from_secs(2);
+const LONGEST_URGENCY: Duration = Duration::from_secs(10);
 /// How long a lane stays taken for the request that follows a launch or a wake.
 const SHORTEST_LULL: Duration = Duration::from_millis(100);
-const LONGEST_LULL: Duration = Duration::from_secs(1);
+const LONGEST_LULL: Duration = Duration::from_secs(2);
 
 pub(super) struct Lanes {
     count: usize,

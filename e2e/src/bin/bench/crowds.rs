@@ -11,6 +11,7 @@ use procfs::process::{Process, all_processes};
 
 use crate::Bench;
 use crate::api::STORED_RECORDS;
+use crate::bare::end_all;
 use crate::launches::Lives;
 use crate::machine::{held_mib, settle};
 use crate::ours::{Ours, Pool};
@@ -115,9 +116,11 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
 /// The MiB that each of so many bare guests holds, and the mean time that one took to restore.
 async fn by_hand(bench: &Bench, count: usize) -> Result<(f64, Duration)> {
     let (seats, before) = (bench.bare.seats(count)?, held_mib(&[])?);
-    let (time, _guests) = seats.restore_in_turn()?;
+    let (time, guests) = seats.restore_in_turn()?;
     settle().await?;
-    Ok(((held_mib(&[])? - before) / count as f64, time / count as u32))
+    let mib = (held_mib(&[])? - before) / count as f64;
+    end_all(guests);
+    Ok((mib, time / count as u32))
 }
 
 /// Returns its size once that has stopped growing.

@@ -109,7 +109,7 @@ impl Load {
             Self::Connections(count) => {
                 let printed = run(Command::new("wrk").args([
                     "-t1",
-                    "-d3s",
+                    if is_emulated() { "-d30s" } else { "-d3s" },
                     "--timeout=30s",
                     &format!("-c{count}"),
                     url,

@@ -91,11 +91,6 @@ impl Jail {
         fs::hard_link(file, self.path(name))
     }
 
-    pub(super) fn write(&self, name: &str, content: &[u8]) -> io::Result<()> {
-        fs::write(self.path(name), content)?;
-        make_shareable(&self.path(name))
-    }
-
     /// Gives the VMM a copy of a disk.
     pub(super) async fn copy_disk(&self, disk: &Path) -> Result<()> {
         let (from, to) = (disk.to_owned(), self.disk.clone());

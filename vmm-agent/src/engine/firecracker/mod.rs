@@ -54,7 +54,7 @@ impl Firecracker {
             )?
             .into(),
             kernel,
-            initramfs: Initramfs::new(runtime, guest_init)?,
+            initramfs: Initramfs::new(runtime, guest_init, dir.join(INITRAMFS))?,
             drives: Drives::new(dir),
             can_diff: sparse::keeps_holes_exactly(dir)?,
         })
@@ -84,7 +84,8 @@ impl Firecracker {
         let layout = drives::layout(&machine.layers);
         let requests = api::boot(machine.size, layout.len());
         jail.share(&self.kernel, KERNEL)?;
-        jail.write(INITRAMFS, &self.initramfs.with_drives(layout)?)?;
+        self.initramfs.write(layout, &jail.path(INITRAMFS))?;
+        make_shareable(&jail.path(INITRAMFS))?;
         let mut process = self.start(cell, jail, Lineage::booted(base)).await?;
         for request in requests {
             process.api.send(request).await?;

@@ -16,7 +16,7 @@ use hearth_vmm_agent::{EngineKind, Runtime};
 use rustix::process::Pid;
 use tempfile::TempDir;
 
-pub(crate) use self::seat::Seat;
+pub(crate) use self::seat::{Seat, end_all};
 use crate::apps::Contents;
 use crate::machine::evict;
 

@@ -142,6 +142,7 @@ impl Seats<'_> {
                 .collect::<Result<Vec<_>>>()
         })?;
         let (first, last) = (all.iter().map(|it| it.0).min(), all.iter().map(|it| it.1).max());
+        end_all(all);
         Ok(last.zip(first).map(|(last, first)| last - first).unwrap_or_default())
     }
 
@@ -169,6 +170,15 @@ impl Drop for Held {
     fn drop(&mut self) {
         let _ = kill_process(self.process, Signal::KILL);
     }
+}
+
+/// Side by side, since `runsc` waits a second or two for each.
+pub(crate) fn end_all(guests: Vec<impl Send>) {
+    std::thread::scope(|threads| {
+        for guest in guests {
+            threads.spawn(|| drop(guest));
+        }
+    });
 }
 
 /// With its descendants, since gVisor's would spin while they wait for it.
