@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hearth_e2e::is_emulated;
+use hearth_protocol::token::DEFAULT_PORT;
 use procfs::process::{Process, all_processes};
 
 use crate::Bench;
@@ -14,7 +15,7 @@ use crate::api::STORED_RECORDS;
 use crate::bare::end_all;
 use crate::launches::Lives;
 use crate::machine::{held_mib, settle};
-use crate::ours::{Ours, Pool};
+use crate::ours::{Ours, Pool, first_byte};
 use crate::report::Row;
 use crate::report::Target::{self, AtMost};
 
@@ -57,6 +58,8 @@ pub(crate) async fn measure(bench: &Bench) -> Result<Vec<Row>> {
 
     for (microvm, cell) in &microvms {
         cell.freeze(false)?;
+        // While it was held, its channel may have backed off for longer than a suspend waits.
+        first_byte(&ours.client.app(microvm, DEFAULT_PORT).await?).await?;
         ours.suspend(microvm).await?;
     }
     ours.store_records(STORED_RECORDS).await?;

@@ -65,29 +65,14 @@ impl Gvisor {
             programs: Arc::clone(&self.programs),
             guest_init: base.map_or(self.guest_init.clone(), |it| it.join(bundle::GUEST_INIT)),
             snapshot: from.cloned(),
+            bundle: None,
             is_frozen: false,
         }
     }
 
-    async fn create(
-        &self,
-        cell: &Cell,
-        machine: &Machine,
-        from: Option<&Snapshot>,
-    ) -> Result<Sandbox> {
+    fn plan(&self, cell: &Cell, machine: &Machine, from: Option<&Snapshot>) -> Result<Sandbox> {
         let sandbox = self.sandbox(from);
-        let bundle = Bundle::new(cell, &sandbox.guest_init, machine)?;
-        let mut create = cell.command(&sandbox.runsc)?;
-        create.args(flags(cell)).arg("create").arg("--bundle").arg(cell.dir()).arg(CONTAINER);
-
-        let status = with_private_mounts(move |mounts| {
-            bundle.complete(&mounts)?;
-            Ok(create.status()?)
-        });
-        if !status.await?.success() {
-            return Err(cell.console().closed().await.context("creating the sandbox"));
-        }
-        Ok(sandbox)
+        Ok(Sandbox { bundle: Some(Bundle::new(cell, &sandbox.guest_init, machine)?), ..sandbox })
     }
 }
 
@@ -116,7 +101,7 @@ impl Engine for Gvisor {
     }
 
     async fn boot(&self, cell: &Cell, machine: &Machine) -> Result<Box<dyn Vmm>> {
-        Ok(Box::new(self.create(cell, machine, None).await?))
+        Ok(Box::new(self.plan(cell, machine, None)?))
     }
 
     async fn prepare(
@@ -125,7 +110,7 @@ impl Engine for Gvisor {
         machine: &Machine,
         snapshot: &Snapshot,
     ) -> Result<Box<dyn Vmm>> {
-        Ok(Box::new(self.create(cell, machine, Some(snapshot)).await?))
+        Ok(Box::new(self.plan(cell, machine, Some(snapshot))?))
     }
 
     async fn adopt(&self, cell: &Cell, image: &Snapshot) -> Result<(Box<dyn Vmm>, Snapshot)> {
@@ -143,6 +128,8 @@ struct Sandbox {
     guest_init: PathBuf,
     /// `None` if it was booted.
     snapshot: Option<Snapshot>,
+    /// Until it is created. The first command does that too, which saves a run of `runsc`.
+    bundle: Option<Bundle>,
     is_frozen: bool,
 }
 
@@ -150,6 +137,7 @@ struct Sandbox {
 impl Vmm for Sandbox {
     /// Left to run, a sandbox that waits to be started takes a twentieth of a CPU.
     async fn get_ahead(&mut self, cell: &Cell) -> Result<()> {
+        self.runsc(cell, &["create"], None).await?;
         self.pause(cell).await
     }
 
@@ -172,7 +160,7 @@ impl Vmm for Sandbox {
 
     async fn run(&mut self, cell: &Cell) -> Result<()> {
         if self.snapshot.is_none() {
-            self.runsc(cell, &["start"], None).await?;
+            self.runsc(cell, &["run", "--detach"], None).await?;
         } else if std::mem::take(&mut self.is_frozen) {
             cell.cgroup().unfreeze()?;
         }
@@ -213,21 +201,35 @@ impl Vmm for Sandbox {
 }
 
 impl Sandbox {
-    async fn runsc(&self, cell: &Cell, action: &[&str], checkpoint: Option<&Path>) -> Result<()> {
-        let mut command = Command::new(&self.runsc);
+    async fn runsc(
+        &mut self,
+        cell: &Cell,
+        action: &[&str],
+        checkpoint: Option<&Path>,
+    ) -> Result<()> {
+        let (bundle, dir) = (self.bundle.take(), File::open(cell.dir())?);
+        // The sandbox inherits the cgroup and the console of the command that creates it.
+        let mut command =
+            if bundle.is_some() { cell.command(&self.runsc)? } else { Command::new(&self.runsc) };
         command.current_dir(cell.dir()).args(flags(cell)).args(action);
         if let Some(dir) = checkpoint {
             command.arg("--image-path").arg(dir);
         }
         command.arg(CONTAINER);
-        let dir = File::open(cell.dir())?;
-        with_private_mounts(move |mounts| {
+        let succeeded = with_private_mounts(move |mounts| {
             // Debian's `runsc` tells the host's own network namespace by files in here that newer
             // kernels show in every namespace, and would refuse to start.
             mounts.hide("/proc/sys/net")?;
-            program::run_holding(&mut command, dir)
-        })
-        .await
+            let Some(bundle) = bundle else {
+                return program::run_holding(&mut command, dir).map(|()| true);
+            };
+            bundle.complete(&mounts)?;
+            Ok(command.status()?.success())
+        });
+        if succeeded.await? {
+            return Ok(());
+        }
+        Err(cell.console().closed().await.context("creating the sandbox"))
     }
 }
 
