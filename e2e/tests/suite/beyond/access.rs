@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use hearth_e2e::{is_emulated, sh, source, until};
+use hearth_e2e::{is_emulated, output, seal, sh, source, until};
 use hearth_protocol::token::TOKEN_HEADER;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::stranger;
 use crate::harness::daemon::Daemon;
-use crate::harness::{World, denial};
+use crate::harness::{SMALL_GUESTS, World, denial};
 
 mod extended {
     use super::*;
@@ -122,7 +122,8 @@ mod extended {
                 "skipped: Chromium is too slow under emulation, and the engine has no part in a link"
             );
         }
-        let world = World::new();
+        seal().unwrap();
+        let world = World::in_this_network(&format!("{SMALL_GUESTS}pool_mib = 0"));
         world.build("page", &source("e2e/apps/page"), None).await.unwrap();
         let [own, foreign] =
             ["own", "foreign"].map(|name| world.ok(&format!("run page --name {name}")));
@@ -133,6 +134,17 @@ mod extended {
             (scoped["endpoint"].as_str().unwrap(), scoped["token"].as_str().unwrap());
         let next = world.ok(&format!("link foreign '/foreign#{origin},{endpoint},{token}'"));
         world.ok(&format!("exec own -- sh -c 'echo {next} >/next'"));
+
+        // Chromium drops its connections whenever the host gains an address, as each new link does.
+        until("a spare guest and two spare networks are made", async || {
+            world.links().len() == 1 + 2 + 3
+        })
+        .await;
+        until("their addresses have settled", async || {
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+            output(Command::new("ip").args(["address", "show", "tentative"])).unwrap().0.is_empty()
+        })
+        .await;
 
         // As the docs have users do it.
         let authority = world.ok(&format!("env --data-dir {:?} --authority", world.data_dir()));
