@@ -103,16 +103,21 @@ fn compare(cases: impl Iterator<Item = Case>) {
     assert!(report.is_empty(), "\n{report}");
 }
 
-// In halves, to run side by side.
+/// In two parts, to run side by side. On Firecracker the first is the smaller, as CI runs only that.
+fn part(is_first: bool) -> impl Iterator<Item = Case> {
+    let is_in_first = |index: usize| index.is_multiple_of(if is_gvisor() { 2 } else { 4 });
+    let numbered = chosen().into_iter().enumerate();
+    numbered.filter(move |(index, _)| is_in_first(*index) == is_first).map(|(_, case)| case)
+}
 
 #[test]
-fn half_of_the_cases_give_the_image_that_buildah_does() {
-    compare(chosen().into_iter().step_by(2));
+fn some_of_the_cases_give_the_image_that_buildah_does() {
+    compare(part(true));
 }
 
 mod extended {
     #[test]
-    fn the_other_half_do_too() {
-        super::compare(super::chosen().into_iter().skip(1).step_by(2));
+    fn the_others_do_too() {
+        super::compare(super::part(false));
     }
 }

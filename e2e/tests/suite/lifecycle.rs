@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hearth_e2e::until;
+use hearth_e2e::{is_emulated, until};
 use hearth_protocol::api::MicrovmState::{Running, Suspended};
 use hearth_protocol::api::{IdlePolicy, RunMicrovm};
 use hearth_protocol::host::Change;
@@ -61,14 +61,16 @@ async fn a_microvm_ends_with_its_durations_or_its_app() {
     assert_eq!(world.launch(brief(2)).await.end().await, EXPIRED);
     assert_eq!(world.launch(launch_of(PROBE, idle(1, 0))).await.end().await, EXPIRED);
 
+    // Emulated, a launch and a suspend alone can take eight seconds.
+    let slowness = if is_emulated() { 3 } else { 1 };
     // The suspended duration binds after an idle suspend only. The maximum one binds always.
     let ordered = world.launch(launch_of(PROBE, idle(3600, 1))).await;
     ordered.suspend().await;
-    let idler = world.launch(launch_of(PROBE, idle(1, 3))).await;
+    let idler = world.launch(launch_of(PROBE, idle(1, 3 * slowness))).await;
     idler.reaches(Suspended).await;
     assert_eq!(idler.end().await, EXPIRED);
     assert_eq!(ordered.state().await, Suspended);
-    let sleeper = world.launch(brief(8)).await;
+    let sleeper = world.launch(brief(8 * slowness)).await;
     sleeper.suspend().await;
     assert_eq!(sleeper.end().await, EXPIRED);
 
