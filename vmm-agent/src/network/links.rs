@@ -11,7 +11,9 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use ipnet::Ipv4Net;
 use rtnetlink::packet_route::address::AddressAttribute;
-use rtnetlink::packet_route::link::{InfoData, InfoVeth};
+use rtnetlink::packet_route::link::{
+    AfSpecInet6, AfSpecUnspec, In6AddrGenMode, InfoData, InfoVeth, LinkAttribute,
+};
 use rtnetlink::{Handle, LinkUnspec, LinkVeth, RouteMessageBuilder};
 use tokio::runtime::Runtime;
 
@@ -42,6 +44,15 @@ impl Links {
             }
             added => added.map(|()| true).with_context(|| format!("adding the link {name}")),
         }
+    }
+
+    /// Browsers drop their connections whenever their machine gains an address, so a link of the
+    /// host gets none that it has no use for. A kernel without IPv6 refuses this, to no harm.
+    pub(super) fn forgo_ipv6_address(&self, name: &str) {
+        let none = AfSpecUnspec::Inet6(vec![AfSpecInet6::AddrGenMode(In6AddrGenMode::None)]);
+        let link = LinkUnspec::new_with_name(name)
+            .append_extra_attribute(LinkAttribute::AfSpecUnspec(vec![none]));
+        let _ = self.runtime.block_on(self.netlink.link().set(link.build()).execute());
     }
 
     pub(super) fn bring_up(

@@ -71,6 +71,7 @@ impl Slot {
             let slot = Links::open()?;
             let host_end = range.addr().to_bits() + 2 * number;
             let on_uplink = |bits| Ipv4Net::new_assert(Ipv4Addr::from_bits(bits), 31);
+            host.forgo_ipv6_address(&link_name(number));
             host.bring_up(&link_name(number), on_uplink(host_end), None)?;
             slot.bring_up(UPLINK, on_uplink(host_end + 1), None)?;
             slot.route_all_through(Ipv4Addr::from_bits(host_end))?;

@@ -140,11 +140,9 @@ mod extended {
             world.links().len() == 1 + 2 + 3
         })
         .await;
-        until("their addresses have settled", async || {
-            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-            output(Command::new("ip").args(["address", "show", "tentative"])).unwrap().0.is_empty()
-        })
-        .await;
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        let ipv6 = output(Command::new("ip").args(["-6", "-oneline", "address"])).unwrap().0;
+        assert!(!ipv6.contains("hearth"), "{ipv6}");
 
         // As the docs have users do it.
         let authority = world.ok(&format!("env --data-dir {:?} --authority", world.data_dir()));
