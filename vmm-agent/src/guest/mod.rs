@@ -109,7 +109,8 @@ impl Guest {
 
     /// Does all of a thaw but to let the app go, and pauses the guest with its channel open.
     pub(crate) async fn stand_by(&mut self) -> Result<()> {
-        self.come_to_rest(Some(REHEARSED_NAME.into()), ANSWER_PATIENCE).await
+        self.greet_ahead(Some(REHEARSED_NAME.into())).await?;
+        self.vmm.pause(&self.cell).await
     }
 
     /// Runs the guest, sets its clock and entropy, and lets its processes go. With a `hostname`
@@ -140,15 +141,22 @@ impl Guest {
         Ok(channel)
     }
 
-    /// Pauses the guest even if it has not connected in time.
-    async fn come_to_rest(&mut self, hostname: Option<String>, patience: Duration) -> Result<()> {
-        let greeted = timeout(patience, self.greet(hostname, true, None)).await;
-        self.vmm.pause(&self.cell).await?;
-        let (connection, _) = greeted.context("the guest has not dialled")??;
+    async fn greet_ahead(&mut self, hostname: Option<String>) -> Result<()> {
+        let (connection, _) = self.greet(hostname, true, None).await?;
         if let Contact::Awaited { early, .. } = &mut self.contact {
             *early = Some(connection);
         }
         Ok(())
+    }
+
+    /// Pauses a guest that runs on after a save, even if it has not connected in time.
+    async fn come_to_rest(&mut self) {
+        if !matches!(timeout(REDIAL_PATIENCE, self.greet_ahead(None)).await, Ok(Ok(()))) {
+            tracing::debug!("its next thaw will take longer, as it has not dialled");
+        }
+        if let Err(error) = self.vmm.pause(&self.cell).await {
+            tracing::warn!("pausing the saved guest: {error:#}");
+        }
     }
 
     #[instrument(name = "thaw", level = "debug", skip_all)]
@@ -238,10 +246,8 @@ impl Guest {
         self.was_reset = content == Content::Whole;
         let committed = blocking(move || commit(&snapshot).map(|()| snapshot));
         let rest = async {
-            if self.vmm.runs_on()
-                && let Err(error) = self.come_to_rest(None, REDIAL_PATIENCE).await
-            {
-                tracing::debug!("its next thaw will take longer: {error:#}");
+            if self.vmm.runs_on() {
+                self.come_to_rest().await;
             }
         };
         let (committed, ()) = tokio::join!(committed.instrument(debug_span!("commit")), rest);

@@ -9,7 +9,7 @@ use super::driver::{Driver, Phase};
 use super::end::End;
 use super::transitions::Unfit;
 use crate::build::{self, Failure};
-use crate::guest::{Channel, Guest};
+use crate::guest::Channel;
 
 /// Where the build has made no trial restore, the first launch is one for this long.
 const TRIAL: Duration = Duration::from_secs(1);
@@ -17,18 +17,7 @@ const TRIAL: Duration = Duration::from_secs(1);
 impl Driver {
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) async fn launch(&mut self) -> Result<Phase, End> {
-        self.guest = Some(self.load_image().await?);
-        let mut channel = match self.thaw(Some(self.id().to_string())).await {
-            Ok(channel) => channel,
-            // On cgroup v1 a guest that was killed in the pool dies only now, and so may the others.
-            Err(error) => {
-                tracing::warn!("trying another guest: {error:#}");
-                self.services.pool.forget(self.template.build);
-                self.end_guest().await;
-                self.guest = Some(self.load_image().await?);
-                self.thaw(Some(self.id().to_string())).await?
-            }
-        };
+        let mut channel = self.start_guest().await?;
         if !self.template.recipe.starts_late {
             self.call_run_hook(&channel).await?;
         } else if let Err(failure) = self.start_app(&mut channel).await {
@@ -59,17 +48,26 @@ impl Driver {
         Ok(self.open(channel, reason))
     }
 
-    async fn load_image(&mut self) -> Result<Guest> {
-        let loaded = match self.load(&self.snapshot).await {
-            // The fault may have been that one VMM's.
-            Err(error) if !error.is::<Unfit>() => self.load(&self.snapshot).await,
-            loaded => loaded,
-        };
-        let Err(error) = loaded else { return loaded };
+    /// A failure may be that of one guest, or else of the image's snapshot.
+    async fn start_guest(&mut self) -> Result<Channel> {
+        let mut started = self.load_and_thaw().await;
+        if let Some(error) = started.as_ref().err().filter(|error| !error.is::<Unfit>()) {
+            tracing::warn!("trying another guest: {error:#}");
+            // On cgroup v1 a guest that was killed in the pool dies only now, and so may the others.
+            self.services.pool.forget(self.template.build);
+            self.end_guest().await;
+            started = self.load_and_thaw().await;
+        }
+        let (Err(error), None) = (&started, &self.guest) else { return started };
         self.services.capacity.admit_to_disk(0).with_context(|| format!("{error:#}"))?;
         tracing::warn!("taking its image's snapshot again, as that does not load: {error:#}");
         self.template = Box::pin(build::renew(&self.services, &self.template)).await?;
         self.snapshot = self.template.snapshot.clone();
-        self.load(&self.snapshot).await
+        self.load_and_thaw().await
+    }
+
+    async fn load_and_thaw(&mut self) -> Result<Channel> {
+        self.guest = Some(self.load(&self.snapshot).await?);
+        self.thaw(Some(self.id().to_string())).await
     }
 }

@@ -13,7 +13,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use fs_err as fs;
 
@@ -39,6 +39,10 @@ const FLAGS: [&str; 6] = [
     "--file-access-mounts=exclusive",
     "--network=sandbox",
 ];
+/// Debian's `runsc` tells the host's own network namespace by files in here that newer kernels
+/// show in every namespace, and would refuse to start.
+const NETWORK_SETTINGS: &str = "/proc/sys/net";
+const LAST_WORDS_PATIENCE: Duration = Duration::from_secs(2);
 const WRITE_BACK_PAUSE: Duration = Duration::from_millis(8);
 
 pub(super) struct Gvisor {
@@ -207,30 +211,44 @@ impl Sandbox {
         action: &[&str],
         checkpoint: Option<&Path>,
     ) -> Result<()> {
-        let (bundle, dir) = (self.bundle.take(), File::open(cell.dir())?);
-        // The sandbox inherits the cgroup and the console of the command that creates it.
-        let mut command =
-            if bundle.is_some() { cell.command(&self.runsc)? } else { Command::new(&self.runsc) };
-        command.current_dir(cell.dir()).args(flags(cell)).args(action);
-        if let Some(dir) = checkpoint {
-            command.arg("--image-path").arg(dir);
+        let aimed = |mut command: Command| {
+            command.current_dir(cell.dir()).args(FLAGS).arg("--root").arg(cell.dir().join(RUNSC));
+            command.args(action);
+            if let Some(dir) = checkpoint {
+                command.arg("--image-path").arg(dir);
+            }
+            command.arg(CONTAINER);
+            command
+        };
+        match self.bundle.take() {
+            Some(bundle) => create(cell, bundle, aimed(cell.command(&self.runsc)?)).await,
+            None => control(cell, aimed(Command::new(&self.runsc))).await,
         }
-        command.arg(CONTAINER);
-        let succeeded = with_private_mounts(move |mounts| {
-            // Debian's `runsc` tells the host's own network namespace by files in here that newer
-            // kernels show in every namespace, and would refuse to start.
-            mounts.hide("/proc/sys/net")?;
-            let Some(bundle) = bundle else {
-                return program::run_holding(&mut command, dir).map(|()| true);
-            };
-            bundle.complete(&mounts)?;
-            Ok(command.status()?.success())
-        });
-        if succeeded.await? {
-            return Ok(());
-        }
-        Err(cell.console().closed().await.context("creating the sandbox"))
     }
+}
+
+/// The sandbox inherits the cgroup and the console of `command`.
+async fn create(cell: &Cell, bundle: Bundle, mut command: Command) -> Result<()> {
+    let status = with_private_mounts(move |mounts| {
+        mounts.hide(NETWORK_SETTINGS)?;
+        bundle.complete(&mounts)?;
+        Ok(command.status()?)
+    });
+    if status.await?.success() {
+        return Ok(());
+    }
+    // A sandbox that is left over would keep the console open.
+    let _ = tokio::time::timeout(LAST_WORDS_PATIENCE, cell.console().closed()).await;
+    bail!("creating the sandbox failed. {}", cell.console().last_words())
+}
+
+async fn control(cell: &Cell, mut command: Command) -> Result<()> {
+    let dir = File::open(cell.dir())?;
+    with_private_mounts(move |mounts| {
+        mounts.hide(NETWORK_SETTINGS)?;
+        program::run_holding(&mut command, dir)
+    })
+    .await
 }
 
 /// Has the disk work while the checkpoint is being written, which shortens the sync after it.
@@ -240,9 +258,4 @@ async fn write_back(dir: &Path) -> Infallible {
         let dir = dir.to_owned();
         let _ = blocking(move || Ok(durable::begin_sync(&dir)?)).await;
     }
-}
-
-fn flags(cell: &Cell) -> Vec<std::ffi::OsString> {
-    let root = ["--root".into(), cell.dir().join("runsc").into()];
-    FLAGS.map(Into::into).into_iter().chain(root).collect()
 }
