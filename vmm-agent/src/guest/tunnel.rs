@@ -5,6 +5,7 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use axum::body::Body;
 use futures::future::BoxFuture;
@@ -21,6 +22,9 @@ use super::channel::Streams;
 
 /// Per port. A burst may open more, but they close when it is over.
 const MOST_IDLE_TUNNELS: usize = 64;
+/// A request that meets an app closing its idle connection is lost. gunicorn closes one after two
+/// seconds, Node and uvicorn after five, so none that is nearly so old is used.
+const IDLE_LIFE: Duration = Duration::from_secs(1);
 /// Beyond it, as in a scan, idle tunnels are forgotten.
 const MOST_PORTS: usize = 256;
 
@@ -35,7 +39,10 @@ struct Clients {
 
 impl AppClient {
     pub(super) fn pooled(streams: Streams) -> Self {
-        Self::new(builder().pool_max_idle_per_host(MOST_IDLE_TUNNELS), streams)
+        Self::new(
+            builder().pool_max_idle_per_host(MOST_IDLE_TUNNELS).pool_idle_timeout(IDLE_LIFE),
+            streams,
+        )
     }
 
     /// Speaks cleartext HTTP/2, with one connection for each port.
