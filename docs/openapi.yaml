@@ -725,6 +725,8 @@ components:
             terminatedAt: { type: [number, "null"] }
             allowedEgress: *allowed
             forkedFrom: { type: [string, "null"] }
+            host: { type: [string, "null"], description: "In a cluster, the name of its host" }
+            uploaded: { type: boolean, description: "Whether it is at rest with its state in the cluster's bucket" }
             checkpoints:
               type: array
               description: Oldest first

@@ -12,8 +12,8 @@ use clap::{Parser, Subcommand};
 use hearth_protocol::host::Change;
 
 use crate::commands::{
-    change, copies, curl, doctor, env, image, inside, key, lifetime, link, logs, ls, mcp, registry,
-    run, serve, service, setup, shell, show, token,
+    change, copies, curl, doctor, env, hosts, image, import, inside, key, lifetime, link, logs, ls,
+    mcp, registry, run, serve, service, setup, shell, show, token,
 };
 
 /// AWS Lambda MicroVMs on your own machines.
@@ -32,6 +32,14 @@ enum Command {
     Doctor(doctor::Args),
     /// Run the server
     Serve(serve::Args),
+    /// Run one of a cluster's control planes
+    ControlPlane(serve::control_plane::Args),
+    /// Run one of a cluster's hosts
+    Agent(serve::agent::Args),
+    /// Work with a cluster's hosts
+    Host(hosts::Args),
+    /// Move a single machine's data folder into a new cluster
+    Import(import::Args),
     /// Print the variables that point AWS SDKs and the other commands at the server
     Env(env::Args),
     /// Work with accounts and their keys
@@ -86,6 +94,10 @@ fn main() -> ExitCode {
         Command::Setup(args) => setup::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Serve(args) => serve::run(args),
+        Command::ControlPlane(args) => serve::control_plane::run(args),
+        Command::Agent(args) => serve::agent::run(args),
+        Command::Host(args) => block_on(hosts::run(args)),
+        Command::Import(args) => block_on(import::run(args)),
         Command::Env(args) => block_on(env::run(&args)),
         Command::Key(args) => block_on(key::run(args)),
         Command::Image(command) => as_client(async |client| image::run(client, command).await),

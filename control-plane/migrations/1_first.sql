@@ -5,7 +5,8 @@ CREATE TABLE token_secret (
     single BIGINT PRIMARY KEY, -- always 1
     value TEXT NOT NULL,
     former TEXT NOT NULL,
-    former_until BIGINT NOT NULL
+    former_until BIGINT NOT NULL,
+    rotated_at BIGINT NOT NULL
 );
 
 CREATE TABLE accounts (
@@ -59,11 +60,13 @@ CREATE TABLE versions (
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     artifact TEXT NOT NULL, -- the URI in its spec
+    host TEXT NOT NULL, -- that builds it
     PRIMARY KEY (account, image, version),
     UNIQUE (account, client_token)
 );
 
 CREATE INDEX versions_by_artifact ON versions (account, artifact);
+CREATE INDEX unfinished_builds ON versions (host) WHERE state IN ('PENDING', 'IN_PROGRESS');
 
 -- Deleted versions whose snapshots are still on a host.
 CREATE TABLE doomed_builds (
@@ -76,7 +79,11 @@ CREATE TABLE microvms (
     image TEXT NOT NULL,
     version BIGINT NOT NULL,
     build TEXT NOT NULL,
+    host TEXT NOT NULL,
     epoch BIGINT NOT NULL,
+    is_awaited BIGINT NOT NULL DEFAULT 0, -- 1 until its host has reported it in this epoch
+    parcel TEXT, -- its published state, which nothing has run past
+    parcel_number BIGINT NOT NULL DEFAULT 0, -- the highest that was published or claimed in this epoch
     state TEXT NOT NULL,
     reason TEXT,
     endpoint TEXT NOT NULL,
@@ -100,6 +107,8 @@ CREATE INDEX microvms_by_name ON microvms (account, name, started_at) WHERE name
 CREATE UNIQUE INDEX live_names ON microvms (account, name) WHERE terminated_at IS NULL AND name IS NOT NULL;
 CREATE INDEX live_memory ON microvms (account, memory_mib) WHERE terminated_at IS NULL;
 CREATE INDEX live_builds ON microvms (build) WHERE terminated_at IS NULL;
+CREATE INDEX live_hosts ON microvms (host) WHERE terminated_at IS NULL;
+CREATE INDEX awaited ON microvms (started_at) WHERE terminated_at IS NULL AND is_awaited = 1;
 
 CREATE TABLE connectors (
     id TEXT PRIMARY KEY,
@@ -158,4 +167,60 @@ CREATE TABLE log_retention (
     log_group TEXT NOT NULL,
     days BIGINT NOT NULL,
     PRIMARY KEY (account, log_group)
+);
+
+-- The rest stays empty on a single machine.
+
+-- What all control planes must agree on: their authorities, the engine, the API's address.
+CREATE TABLE agreements (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL -- JSON
+);
+
+CREATE TABLE leases (
+    name TEXT PRIMARY KEY,
+    holder TEXT NOT NULL,
+    ends_at BIGINT NOT NULL
+);
+
+CREATE TABLE hosts (
+    id TEXT PRIMARY KEY,
+    state TEXT NOT NULL DEFAULT 'UP',
+    greeting TEXT NOT NULL DEFAULT 'null', -- JSON
+    load TEXT NOT NULL DEFAULT 'null', -- JSON
+    is_draining BIGINT NOT NULL DEFAULT 0,
+    obstacle TEXT, -- to its drain
+    beats BIGINT NOT NULL DEFAULT 0,
+    seen_at BIGINT NOT NULL DEFAULT 0
+);
+
+-- The last of each host's events that is stored. It stands apart, so that no report holds up a beat.
+CREATE TABLE reports (
+    host TEXT PRIMARY KEY,
+    run BIGINT NOT NULL,
+    sequence BIGINT NOT NULL
+);
+
+-- The snapshots that hosts have on their own disks.
+CREATE TABLE cached_builds (
+    build TEXT NOT NULL,
+    host TEXT NOT NULL,
+    PRIMARY KEY (build, host)
+);
+
+-- Orders that wait for their host.
+CREATE TABLE errands (
+    host TEXT NOT NULL,
+    id TEXT NOT NULL,
+    errand TEXT NOT NULL, -- JSON
+    PRIMARY KEY (host, id)
+);
+
+-- The objects in the bucket that agents put there, and what each is kept for.
+CREATE TABLE parcels (
+    name TEXT NOT NULL,
+    holder TEXT NOT NULL, -- a build or a microVM
+    epoch BIGINT NOT NULL, -- these two are 0 for a build
+    number BIGINT NOT NULL,
+    PRIMARY KEY (name, holder)
 );

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use hearth_protocol::{AccountId, Secret};
+use hearth_protocol::{AccountId, Endpoint, Secret};
 use ipnet::Ipv4Net;
 use serde::Deserialize;
 
@@ -67,6 +67,10 @@ pub struct LogLimits {
 }
 
 impl Config {
+    pub(crate) fn new_endpoint(&self) -> Endpoint {
+        Endpoint::random(self.endpoint_domain.as_deref(), self.endpoint_port)
+    }
+
     pub(crate) fn role(&self, account: AccountId, arn: &str) -> Option<&RoleMapping> {
         self.roles.iter().find(|role| role.account == account && role.arn == arn)
     }

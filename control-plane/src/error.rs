@@ -100,6 +100,12 @@ impl From<Refusal> for Error {
             Refusal::NotDone(_) | Refusal::Unable(_) => {
                 ErrorKind::Internal.because(refusal.to_string()).into()
             }
+            Refusal::Unreachable(_) | Refusal::Unanswered(_) => {
+                tracing::warn!("giving a host an order: {refusal}");
+                ErrorKind::Internal
+                    .because(format!("{INTERNAL_ERROR} Its host does not answer."))
+                    .into()
+            }
             other => anyhow::Error::from(other).context("the host refused an order").into(),
         }
     }

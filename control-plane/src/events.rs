@@ -1,14 +1,15 @@
-//! Keeps the store in step with what the host reports.
+//! Keeps the store in step with what a host in this process reports.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hearth_protocol::api::MicrovmState;
-use hearth_protocol::host::{Event, Sequence};
+use hearth_protocol::host::{Event, Host, Order, Refusal, Sequence};
+use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use crate::ControlPlane;
+use crate::{LogLimits, Store};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// How long an answer waits for the store, when that is failing.
@@ -20,22 +21,53 @@ const LAZINESS: Duration = Duration::from_millis(250);
 
 /// How far along the host's stream of events we are.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Progress {
+struct Progress {
     seen: Sequence,
     /// Someone waits for the store to reflect this one.
     wanted: Sequence,
     applied: Sequence,
 }
 
-impl ControlPlane {
-    pub(crate) async fn follow_host(self: Arc<Self>) {
+pub(crate) struct Feed {
+    host: Arc<dyn Host>,
+    store: Store,
+    limits: LogLimits,
+    progress: watch::Sender<Progress>,
+}
+
+impl Feed {
+    /// Returns once the host's inventory is stored.
+    pub(crate) async fn start(
+        host: Arc<dyn Host>,
+        store: &Store,
+        limits: LogLimits,
+    ) -> Result<Self> {
+        let feed = Self { host, store: store.clone(), limits, progress: Default::default() };
+        feed.apply_next_events().await.map(|_| feed)
+    }
+
+    /// Never returns. It tells `ends` of microVMs that have ended.
+    pub(crate) async fn follow(&self, ends: &Notify) {
         loop {
             self.linger().await;
-            if let Err(error) = self.apply_next_events().await {
-                tracing::error!("{error:#}");
-                tokio::time::sleep(RETRY).await;
+            match self.apply_next_events().await {
+                Ok(true) => ends.notify_one(),
+                Ok(false) => {}
+                Err(error) => {
+                    tracing::error!("{error:#}");
+                    tokio::time::sleep(RETRY).await;
+                }
             }
         }
+    }
+
+    pub(crate) async fn submit(&self, order: Order) -> Result<(), Refusal> {
+        let is_read_back = order.is_read_back();
+        let sequence = self.host.submit(order).await?;
+        if is_read_back {
+            self.catch_up_to(sequence).await;
+        }
+        Ok(())
     }
 
     /// Returns when there are events that should be stored now.
@@ -55,25 +87,18 @@ impl ControlPlane {
         }
     }
 
-    /// Events are acknowledged only once they are stored, so a failure loses none.
-    pub(crate) async fn apply_next_events(&self) -> Result<()> {
+    /// Events are acknowledged only once they are stored, so a failure loses none. Returns whether
+    /// a microVM has ended.
+    async fn apply_next_events(&self) -> Result<bool> {
         let applied = self.progress.borrow().applied;
         let (numbers, events): (Vec<_>, Vec<_>) =
             self.host.events(applied).await.into_iter().unzip();
         let has_an_end = events
             .iter()
             .any(|it| matches!(it, Event::Microvm { state: MicrovmState::Terminated, .. }));
-        self.store.apply(events, self.config.logs).await.context("storing the host's events")?;
+        self.store.apply(events, self.limits).await.context("storing the host's events")?;
         self.progress.send_modify(|it| it.applied = numbers.last().copied().unwrap_or(applied));
-        if has_an_end {
-            self.untidy.notify_one();
-        }
-        Ok(())
-    }
-
-    /// For what the control plane itself has to report of a build.
-    pub(crate) async fn record(&self, event: Event) -> Result<()> {
-        self.store.apply(vec![event], self.config.logs).await
+        Ok(has_an_end)
     }
 
     /// After this, reads reflect all that the host is known to have reported.
@@ -83,7 +108,7 @@ impl ControlPlane {
     }
 
     /// After this, no read shows a state from before the event `sequence`.
-    pub(crate) async fn catch_up_to(&self, sequence: Sequence) {
+    async fn catch_up_to(&self, sequence: Sequence) {
         self.progress.send_modify(|it| it.wanted = it.wanted.max(sequence));
         let _ = timeout(
             CATCH_UP_PATIENCE,

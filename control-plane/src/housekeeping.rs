@@ -1,14 +1,15 @@
 //! Removes what is no longer needed: deleted versions' snapshots, old logs, unused uploads. It
 //! also follows rotations of the token secret, which the operator makes in the store.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::TryStreamExt;
-use hearth_protocol::Timestamp;
 use hearth_protocol::host::Order;
-use object_store::ObjectStoreExt;
+use hearth_protocol::{HostId, Timestamp};
+use object_store::{ObjectStore, ObjectStoreExt};
 
 use crate::ControlPlane;
 
@@ -50,31 +51,52 @@ impl ControlPlane {
     }
 
     /// A deleted version's snapshot stays for as long as a microVM rests on it.
-    async fn discard_snapshots(&self) -> Result<()> {
+    pub(crate) async fn discard_snapshots(&self) -> Result<()> {
         for build in self.store.unused_doomed_builds().await? {
-            self.host.submit(Order::Discard(build)).await?;
+            // The hosts of a cluster get errands for it, once it is forgotten.
+            if self.cluster().is_none() {
+                self.order(HostId::LOCAL, Order::Discard(build)).await?;
+            }
             self.store.forget_doomed_build(build).await?;
         }
         Ok(())
     }
 
     async fn expire(&self) -> Result<()> {
+        if self.cluster().is_some_and(|it| !it.is_overseer()) {
+            return Ok(());
+        }
         self.store.trim_logs(self.config.logs, Timestamp::now()).await?;
         let abandoned = self.store.remove_uploads_before(Timestamp::now() - LONGEST_UPLOAD).await?;
         let unused = self.store.remove_artifacts_before(Timestamp::now() - UNUSED_GRACE).await?;
         self.delete_blobs(abandoned.into_iter().chain(unused)).await
     }
 
-    /// The blobs that a crash has left without a record.
+    /// The objects that a crash has left without a record.
     async fn delete_orphans(&self) -> Result<()> {
-        let (before, named) = (Timestamp::now() - UNUSED_GRACE, self.store.blobs().await?);
-        let mut blobs = self.blobs.list(None);
-        while let Some(blob) = blobs.try_next().await? {
-            let is_old = blob.last_modified.timestamp_millis() < before.millis();
-            if is_old && !named.contains(blob.location.as_ref()) {
-                self.blobs.delete(&blob.location).await?;
-            }
+        let before = Timestamp::now() - UNUSED_GRACE;
+        for blob in orphans(&*self.blobs, &self.store.blobs().await?, before).await? {
+            self.blobs.delete(&blob.into()).await?;
+        }
+        let Some(cluster) = self.cluster() else { return Ok(()) };
+        for key in orphans(&*cluster.parcels, &self.store.parcels().await?, before).await? {
+            cluster.release_parcel(&key).await?;
         }
         Ok(())
     }
+}
+
+async fn orphans(
+    objects: &dyn ObjectStore,
+    named: &HashSet<String>,
+    before: Timestamp,
+) -> Result<Vec<String>> {
+    let (mut all, mut orphans) = (objects.list(None), Vec::new());
+    while let Some(object) = all.try_next().await? {
+        let is_old = object.last_modified.timestamp_millis() < before.millis();
+        if is_old && !named.contains(object.location.as_ref()) {
+            orphans.push(object.location.into());
+        }
+    }
+    Ok(orphans)
 }

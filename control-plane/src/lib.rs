@@ -3,11 +3,14 @@
 //! A request passes through `http` (signature, route, body), `model` (AWS's constraints) and
 //! `operations` (its meaning), which use the `store`. `services` are the parts of S3, STS, IAM and
 //! CloudWatch Logs that clients need besides. What the host reports comes back through `events`,
-//! and what its guests ask for through `roles`.
+//! and what its guests ask for through `roles`. The `fleet` is that one host, or a `cluster` of many.
 
+mod bucket;
+mod cluster;
 mod config;
 mod error;
 mod events;
+mod fleet;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod housekeeping;
@@ -26,30 +29,40 @@ use hearth_protocol::host::{Host, Uplink};
 use hearth_protocol::{AccountId, SealKey};
 use object_store::ObjectStore;
 use tokio::net::TcpListener;
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::sync::{Mutex, Notify};
 use tokio_rustls::TlsAcceptor;
 
+pub use self::bucket::{Shelves, open_bucket};
+pub use self::cluster::ClusterSetup;
 pub use self::config::{Config, LogLimits, OutsideBucket, RoleMapping};
+use self::fleet::Fleet;
 pub use self::quotas::QuotaSettings;
 use self::store::ClientToken;
-pub use self::store::{AccessKey, FIRST_ACCOUNT, KeySummary, Store};
+pub use self::store::{
+    AccessKey, FIRST_ACCOUNT, HostRecord, HostState, HostSummary, KeySummary, Store,
+};
 
 pub struct Setup {
     pub config: Config,
     pub store: Store,
     /// Holds the bytes of S3 objects. The host reads zips from the same one.
     pub blobs: Arc<dyn ObjectStore>,
-    pub host: Arc<dyn Host>,
+    pub hosts: Hosts,
     pub seal_key: SealKey,
+}
+
+pub enum Hosts {
+    /// In this process.
+    One(Arc<dyn Host>),
+    Many(Box<ClusterSetup>),
 }
 
 pub struct ControlPlane {
     config: Config,
     store: Store,
     blobs: Arc<dyn ObjectStore>,
-    host: Arc<dyn Host>,
+    fleet: Fleet,
     seal_key: SealKey,
-    progress: watch::Sender<events::Progress>,
     /// Told when a snapshot may have lost its last use.
     untidy: Notify,
     loans: operations::loans::Loans,
@@ -70,24 +83,31 @@ struct Caller {
 }
 
 impl ControlPlane {
-    /// Returns once the store agrees with what the host has.
-    pub async fn start(Setup { config, store, blobs, host, seal_key }: Setup) -> Result<Arc<Self>> {
+    /// With one host, returns once the store agrees with what that has.
+    pub async fn start(
+        Setup { config, store, blobs, hosts, seal_key }: Setup,
+    ) -> Result<Arc<Self>> {
+        let fleet = match hosts {
+            Hosts::One(host) => Fleet::One(events::Feed::start(host, &store, config.logs).await?),
+            Hosts::Many(setup) => {
+                Fleet::Many(cluster::Cluster::start(*setup, &store, &config).await?)
+            }
+        };
         let plane = Arc::new(Self {
             config,
             store,
             blobs,
-            host,
+            fleet,
             seal_key,
-            progress: watch::Sender::default(),
             untidy: Notify::new(),
             loans: Default::default(),
             limiters: Default::default(),
             launch_turns: std::array::from_fn(|_| Mutex::default()),
         });
         plane.read_token_secrets().await?;
-        plane.apply_next_events().await?;
         tokio::spawn(Arc::clone(&plane).follow_rotations());
-        tokio::spawn(Arc::clone(&plane).follow_host());
+        tokio::spawn(Arc::clone(&plane).follow_loans());
+        tokio::spawn(Arc::clone(&plane).follow_fleet());
         tokio::spawn(Arc::clone(&plane).keep_house());
         Ok(plane)
     }

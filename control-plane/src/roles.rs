@@ -4,7 +4,6 @@
 //! lent. Any other gets credentials that only the relay of its own microVM accepts. That relay
 //! serves suspend and terminate alone.
 
-use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
@@ -18,7 +17,6 @@ use hearth_protocol::signing::Signer;
 use hearth_protocol::{MicrovmId, Sealed, Secret, Timestamp};
 use http::{HeaderMap, Method, Request, Response};
 use http_body_util::BodyExt;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tower::ServiceExt;
 use uuid::Uuid;
@@ -46,8 +44,6 @@ impl Sealed for Session {
 pub(crate) struct Roles {
     plane: Plane,
     lambda: axum::Router,
-    /// The real credentials that have been handed out and have not expired, by holder and key ID.
-    assumed: Mutex<HashMap<(MicrovmId, String), RoleCredentials>>,
 }
 
 #[async_trait]
@@ -62,9 +58,6 @@ impl Uplink for Roles {
             None => self.plane.loans.of(role),
         };
         if let Some(credentials) = real {
-            let mut assumed = self.assumed.lock();
-            assumed.retain(|_, it| Timestamp::now() < it.expires_at);
-            assumed.insert((microvm, credentials.key_id.clone()), credentials.clone());
             return Ok(credentials);
         }
         let key_id = format!("HRVM{:016X}", Uuid::new_v4().as_u64_pair().1);
@@ -82,22 +75,29 @@ impl Uplink for Roles {
         &self,
         microvm: MicrovmId,
         role: &Role,
+        held: Vec<RoleCredentials>,
         request: Request<Bytes>,
     ) -> Response<Bytes> {
-        let (head, body) = self.answer(microvm, role, request).await.into_response().into_parts();
+        let (head, body) =
+            self.answer(microvm, role, held, request).await.into_response().into_parts();
         Response::from_parts(head, body.collect().await.map(|it| it.to_bytes()).unwrap_or_default())
     }
 }
 
 impl Roles {
     pub(crate) fn new(plane: Plane) -> Self {
-        Self { lambda: lambda::router(plane.clone()), plane, assumed: Mutex::default() }
+        Self { lambda: lambda::router(plane.clone()), plane }
     }
 
     /// The secret of a key that this microVM was given, and that has not expired.
-    fn secret(&self, microvm: MicrovmId, key_id: &str, headers: &HeaderMap) -> Option<Secret> {
-        let (owner, expires_at, secret) = match self.assumed.lock().get(&(microvm, key_id.into())) {
-            Some(credentials) => (microvm, credentials.expires_at, credentials.secret.clone()),
+    fn secret(
+        &self,
+        microvm: MicrovmId,
+        held: Option<RoleCredentials>,
+        headers: &HeaderMap,
+    ) -> Option<Secret> {
+        let (owner, expires_at, secret) = match held {
+            Some(credentials) => (microvm, credentials.expires_at, credentials.secret),
             None => {
                 let token = headers.get("x-amz-security-token")?.to_str().ok()?;
                 let session: Session = self.plane.seal_key.open(token).ok()?;
@@ -111,12 +111,13 @@ impl Roles {
         &self,
         microvm: MicrovmId,
         role: &Role,
+        held: Vec<RoleCredentials>,
         request: Request<Bytes>,
     ) -> Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
         let claim = Claim::read(&head.headers)?;
-        let secret =
-            self.secret(microvm, &claim.key_id, &head.headers).ok_or_else(Claim::unknown_key)?;
+        let held = held.into_iter().rfind(|it| it.key_id == claim.key_id);
+        let secret = self.secret(microvm, held, &head.headers).ok_or_else(Claim::unknown_key)?;
         let key = AccessKey { id: claim.key_id.clone(), secret, account: role.account };
         claim.verify(&key, &head, &body, SystemTime::now())?;
 

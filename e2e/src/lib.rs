@@ -3,6 +3,9 @@
 
 mod buildah;
 mod cells;
+pub mod cluster;
+mod daemon;
+mod names;
 mod server;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +19,9 @@ use xshell::{Shell, cmd};
 
 pub use self::buildah::Buildah;
 pub use self::cells::{Cell, processes_in};
-pub use self::server::{Server, variables};
+pub use self::daemon::Daemon;
+pub use self::names::answer_all_names;
+pub use self::server::{Role, Server, variables};
 
 /// Gives this thread, and all that it starts, a network with nothing but loopback, and its own mounts.
 pub fn seal() -> Result<()> {

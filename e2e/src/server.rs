@@ -1,4 +1,4 @@
-//! A `hearth serve` process with a data folder of its own.
+//! One of Hearth's servers, with a folder of its own.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
@@ -11,6 +11,8 @@ use hearth_client::{Client, Settings};
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
 
+use crate::cluster::Machine;
+
 const CONFIG: &str = "config.toml";
 
 /// Reads what `hearth env` has printed.
@@ -20,8 +22,15 @@ pub fn variables(printed: &str) -> Result<HashMap<String, String>> {
     Ok(pairs.map(|(name, value)| (name.into(), value.into())).collect())
 }
 
+pub enum Role {
+    Single,
+    ControlPlane(Machine),
+    Agent(Machine),
+}
+
 /// Dropping it stops the server and removes its files.
 pub struct Server {
+    pub role: Role,
     dir: TempDir,
     process: Option<Child>,
     output: Option<BufReader<ChildStdout>>,
@@ -62,7 +71,13 @@ impl Server {
 
     /// `dir` may be a mount point.
     pub fn start_in(dir: TempDir, config: &str) -> Result<Self> {
-        let mut server = Self {
+        Self::new(Role::Single, dir).started(config)
+    }
+
+    /// One that has yet to be [started](Self::started).
+    pub fn new(role: Role, dir: TempDir) -> Self {
+        Self {
+            role,
             dir,
             process: None,
             output: None,
@@ -71,20 +86,45 @@ impl Server {
             ready: String::new(),
             listen: "127.0.0.1:9400",
             environment: Vec::new(),
-        };
-        server.start_again(config)?;
-        server.variables = variables(&server.operate("env")?)?;
-        Ok(server)
+        }
     }
 
-    /// Runs one of the operator's commands on its data folder.
+    pub fn started(mut self, config: &str) -> Result<Self> {
+        self.start_again(config)?;
+        if !matches!(self.role, Role::Agent(_)) {
+            self.variables = variables(&self.operate("env")?)?;
+        }
+        Ok(self)
+    }
+
+    /// Runs one of the operator's commands on its data folder, or its cluster.
     pub fn operate(&self, line: &str) -> Result<String> {
         let mut hearth = Self::program();
-        Ok(crate::output(hearth.args(line.split(' ')).arg("--data-dir").arg(self.data_dir()))?.0)
+        match self.role {
+            Role::ControlPlane(_) => {
+                hearth.args(line.split(' ')).arg("--config").arg(self.config_file())
+            }
+            _ => hearth.args(line.split(' ')).arg("--data-dir").arg(self.data_dir()),
+        };
+        Ok(crate::output(&mut hearth)?.0)
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.dir.path().join(CONFIG)
+    }
+
+    /// With the settings that it had.
+    pub fn revive(&mut self) -> Result<()> {
+        self.start_again(&fs_err::read_to_string(self.config_file())?)
+    }
+
+    /// Waits for it to end by itself, and returns whether it did so well.
+    pub fn wait(&mut self) -> Result<bool> {
+        Ok(self.process.take().map(|mut it| it.wait()).transpose()?.is_some_and(|it| it.success()))
     }
 
     pub fn write_config(&self, config: &str) -> Result<()> {
-        Ok(fs_err::write(self.dir.path().join(CONFIG), config)?)
+        Ok(fs_err::write(self.config_file(), config)?)
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
@@ -108,10 +148,19 @@ impl Server {
     /// Starts a stopped server on the data folder that it had.
     pub fn start_again(&mut self, config: &str) -> Result<()> {
         self.write_config(config)?;
-        let (mut serve, file) = (Self::program(), self.dir.path().join(CONFIG));
-        serve.arg("serve").arg("--data-dir").arg(self.data_dir()).arg("--config").arg(file);
-        serve.args(["--listen", self.listen]).envs(self.environment.clone());
-        serve.args(["--engine", &crate::setting("HEARTH_TEST_ENGINE").unwrap_or("auto".into())]);
+        let (mut serve, engine) =
+            (Self::program(), crate::setting("HEARTH_TEST_ENGINE").unwrap_or("auto".into()));
+        match &self.role {
+            Role::Single => serve.args(["serve", "--listen", self.listen]),
+            Role::ControlPlane(machine) => machine.host(&mut serve).arg("control-plane"),
+            Role::Agent(machine) => {
+                machine.host(&mut serve).args(["agent", "--name", &machine.name])
+            }
+        };
+        if !matches!(self.role, Role::ControlPlane(_)) {
+            serve.args(["--engine", &engine]).arg("--data-dir").arg(self.data_dir());
+        }
+        serve.arg("--config").arg(self.config_file()).envs(self.environment.clone());
         // SAFETY: the closure makes one system call, takes no lock and allocates nothing.
         unsafe {
             serve.pre_exec(|| {
@@ -126,8 +175,8 @@ impl Server {
     /// Returns whether it ended well.
     pub fn stop(&mut self, signal: Signal) -> Result<bool> {
         self.signal(signal)?;
-        self.was_killed = signal == Signal::KILL;
-        Ok(self.process.take().map(|mut it| it.wait()).transpose()?.is_some_and(|it| it.success()))
+        self.was_killed = signal == Signal::KILL && !matches!(self.role, Role::ControlPlane(_));
+        self.wait()
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -190,8 +239,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         if self.was_killed && self.process.is_none() {
-            let config = fs_err::read_to_string(self.dir.path().join(CONFIG)).unwrap_or_default();
-            let _ = self.start_again(&config);
+            let _ = self.revive();
         }
         let _ = self.stop(Signal::TERM);
         let _ = rustix::mount::unmount(self.dir.path(), rustix::mount::UnmountFlags::DETACH);

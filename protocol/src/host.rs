@@ -20,6 +20,8 @@ use crate::{AccountId, AllowList, BuildId, Egress, Endpoint, MicrovmId, Secret, 
 
 /// AWS's `stateReason` for a fault of the platform.
 pub const INTERNAL_ERROR: &str = "Internal service error.";
+/// Likewise, for a microVM that was told to end.
+pub const TERMINATED_BY_ORDER: &str = "Success.";
 /// The `stateReason` of a build that its server did not live to finish.
 pub const BUILD_INTERRUPTED: &str = "Internal service error. The server stopped during the build.";
 
@@ -39,11 +41,12 @@ pub trait Uplink: Send + Sync {
     async fn credentials(&self, microvm: MicrovmId, role: &Role)
     -> Result<RoleCredentials, String>;
 
-    /// Answers an API request that came from inside the microVM.
+    /// Answers an API request that came from inside the microVM, which has been given `held`.
     async fn relay(
         &self,
         microvm: MicrovmId,
         role: &Role,
+        held: Vec<RoleCredentials>,
         request: Request<Bytes>,
     ) -> Response<Bytes>;
 }
@@ -77,8 +80,12 @@ pub struct LogTarget {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Sequence(pub u64);
 
+impl Sequence {
+    pub const INVENTORY: Self = Self(1);
+}
+
 /// Rises whenever a microVM changes host, so that word from its former host can be told apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Epoch(pub u32);
 
 impl Epoch {
@@ -111,6 +118,26 @@ pub enum Order {
         placement: Placement,
         job: Job,
     },
+    /// This and those below are for a [cluster](crate::cluster). Gets a build's snapshot from the bucket.
+    Fetch(BuildId),
+    /// Suspends the microVM and publishes it, and holds its requests for the host that will take it.
+    Release(Placement),
+    /// Ends that wait, since no host will.
+    Keep(Placement),
+    /// Downloads the state that is published under that key, for an order to take it that may follow.
+    Prefetch(String),
+    /// Takes on a microVM from the state that is published under that key.
+    Take(Placement, String),
+    /// Ends what is left of a microVM that has ended, or has gone to another host.
+    Evict(Placement),
+}
+
+impl Order {
+    /// Whether its answer waits until the records have the events so far. Then a caller who polls
+    /// for a state does not see it from the time before.
+    pub fn is_read_back(&self) -> bool {
+        matches!(self, Self::Change { .. } | Self::Work { .. } | Self::Take(..))
+    }
 }
 
 /// What a microVM does between its changes of state, one at a time.
@@ -210,6 +237,12 @@ pub enum Refusal {
     Unable(String),
     #[error("{0}")]
     Failed(String),
+    /// The order did not get to the host.
+    #[error("it cannot be reached: {0}")]
+    Unreachable(String),
+    /// The host may have carried out the order all the same.
+    #[error("it did not answer: {0}")]
+    Unanswered(String),
 }
 
 /// States are reported as they stand, so a new stream can begin by repeating them.
@@ -238,6 +271,8 @@ pub enum Event {
         progress: BuildProgress,
         at: Timestamp,
     },
+    /// The host has got that build's snapshot from another.
+    Fetched(BuildId),
     Output {
         target: LogTarget,
         lines: Vec<String>,

@@ -120,6 +120,34 @@ text_form!(BuildId, "a build ID",
     show: |id, f| id.0.fmt(f)
 );
 
+/// An agent's data folder, for as long as that lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HostId(Uuid);
+
+impl HostId {
+    /// The only one of a single machine. In a cluster it stands for none.
+    pub const LOCAL: Self = Self(Uuid::nil());
+
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+
+    /// Always the same one for the same `seed`.
+    pub fn derived(seed: &str) -> Self {
+        Self(uuid_of(seed))
+    }
+}
+
+text_form!(HostId, "a host's ID (host-<uuid>)",
+    parse: |text| text.strip_prefix("host-")?.parse().ok().map(Self),
+    show: |id, f| write!(f, "host-{}", id.0)
+);
+
+fn uuid_of(seed: &str) -> Uuid {
+    let hash = blake3::hash(seed.as_bytes());
+    Uuid::from_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
+}
+
 /// Random, so that after a rollback or a stop no other command answers to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CommandId(u64);
@@ -175,8 +203,7 @@ impl Endpoint {
 
     /// The same, but always the same one for the same `seed`.
     pub fn derived(seed: &str, domain: Option<&str>, port: u16) -> Self {
-        let hash = blake3::hash(seed.as_bytes());
-        Self::named(Uuid::from_bytes(std::array::from_fn(|at| hash.as_bytes()[at])), domain, port)
+        Self::named(uuid_of(seed), domain, port)
     }
 
     fn named(uuid: Uuid, domain: Option<&str>, port: u16) -> Self {

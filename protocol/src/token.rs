@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::inside::Operation;
-use crate::{Endpoint, MicrovmId, Sealed, Timestamp};
+use crate::{Endpoint, HostId, MicrovmId, Sealed, Timestamp};
 
 /// The request header that carries a token, spelled as in AWS's answers.
 pub const TOKEN_HEADER: &str = "X-aws-proxy-auth";
@@ -25,6 +25,8 @@ pub const LINK_PATH: &str = "/hearth/v1/links/";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claims {
     pub microvm: MicrovmId,
+    /// Where it was when this was made, which spares other hosts a lookup.
+    pub host: HostId,
     pub endpoint: Endpoint,
     pub access: Access,
     pub expires_at: Timestamp,
@@ -53,6 +55,8 @@ pub struct Scope {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Link {
     pub microvm: MicrovmId,
+    /// As in [`Claims`].
+    pub host: HostId,
     /// Not the microVM's own, so that each port is an origin apart, with a cookie apart.
     pub endpoint: Endpoint,
     pub port: u16,

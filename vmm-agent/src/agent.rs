@@ -1,4 +1,4 @@
-//! The agent: wires one host's parts together, and takes the control plane's orders.
+//! The agent: wires one host's parts together.
 
 use std::collections::HashMap;
 use std::num::NonZero;
@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
-use hearth_images::{Artifact, Limits, Routes};
-use hearth_protocol::host::{self, Event, Host, Order, Placement, Refusal, Sequence, Uplink};
-use hearth_protocol::{BuildId, SealKey};
-use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use hearth_images::{Limits, Routes};
+use hearth_protocol::host::{Event, Host, Order, Placement, Refusal, Sequence, Uplink};
+use hearth_protocol::{BuildId, MicrovmId, SealKey};
+use object_store::ObjectStore;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, SetOnce};
@@ -19,17 +19,18 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::blocking::blocking;
-use crate::build::{Source, Turns};
+use crate::build::Turns;
 use crate::capacity::Capacity;
 use crate::cell::Cells;
+use crate::cluster::{self, Cluster};
 use crate::collector::{self, Collector};
 use crate::journal::Journal;
 use crate::lifecycle::{self, Instance, Instances, Manifest, SavedStates};
 use crate::network::Network;
 use crate::pool::Pool;
 use crate::proxy::Proxy;
-use crate::template::{Template, Templates};
-use crate::{AgentConfig, Certificates, EngineKind, GuestLimits, Runtime, build};
+use crate::template::Templates;
+use crate::{AgentConfig, Certificates, EngineKind, GuestLimits, Membership, Runtime, orders};
 
 pub struct AgentSetup {
     /// An absolute path that only this agent uses, and only root can enter.
@@ -45,6 +46,8 @@ pub struct AgentSetup {
     pub seal_key: SealKey,
     /// Where build orders' zips are.
     pub artifacts: Arc<dyn ObjectStore>,
+    /// With it, the agent finds its control planes itself, and takes the domain from them.
+    pub membership: Option<Membership>,
 }
 
 /// What the tasks of builds and microVMs share.
@@ -59,6 +62,8 @@ pub(crate) struct Services {
     pub(crate) instances: Instances,
     pub(crate) journal: Arc<Journal>,
     pub(crate) seal_key: SealKey,
+    pub(crate) artifacts: Arc<dyn ObjectStore>,
+    pub(crate) cluster: Option<Cluster>,
     pub(crate) uplink: SetOnce<Arc<dyn Uplink>>,
     pub(crate) build_turns: Turns,
     /// Children of forks load a few at a time, so that the admission of each counts the earlier ones.
@@ -79,6 +84,16 @@ impl Services {
         self.is_leaving.load(Ordering::SeqCst)
     }
 
+    pub(crate) fn instance(&self, microvm: MicrovmId) -> Option<Arc<Instance>> {
+        self.instances.read().get(&microvm).cloned()
+    }
+
+    pub(crate) fn placed(&self, placement: Placement) -> Result<Arc<Instance>, Refusal> {
+        self.instance(placement.microvm)
+            .filter(|it| it.spec.placement == placement)
+            .ok_or(Refusal::Ended)
+    }
+
     /// Has the caches give way, for the next try of what the disk had no room for.
     pub(crate) fn free_disk(&self) {
         self.pool.give_way();
@@ -88,30 +103,42 @@ impl Services {
 
 pub struct Agent {
     services: Arc<Services>,
-    artifacts: Arc<dyn ObjectStore>,
     certificates: Certificates,
 }
 
 impl Agent {
     /// Clears away what a crash left, and takes on the microVMs, running or suspended.
     pub async fn start(setup: AgentSetup) -> Result<Self> {
-        let AgentSetup { dir, config, listener, engine, runtime, guest_init, seal_key, artifacts } =
-            setup;
+        let AgentSetup {
+            dir,
+            config,
+            listener,
+            engine,
+            runtime,
+            guest_init,
+            seal_key,
+            artifacts,
+            membership,
+        } = setup;
+        let (cluster, peers_listener) = membership.map(Cluster::new).unzip();
         let network =
             Network::start(config.link_range, engine.attachment(), config.guests.connections.get())
                 .await?;
         let (services, certificates, left) = blocking(move || {
             fs_err::create_dir_all(&dir)?;
-            let certificates = Certificates::open(&dir, config.domain.as_ref())?;
+            let certificates = match cluster.as_ref().map(|it| it.member.charter()) {
+                Some(charter) => Certificates::new(Some(&charter.endpoint_domain), &charter.tls)?,
+                None => Certificates::open(&dir, config.domain.as_ref())?,
+            };
             let templates = Templates::open(&dir, runtime.bases())?;
             let driver = engine.start(&runtime, &dir, guest_init)?;
             let (saved, left) = SavedStates::open(dir.join("microvms"))?;
             let running = left.iter().filter_map(Manifest::cell);
             let cells = Cells::open(dir.join("cells"), &config.cgroup_parent, running)?;
             // All before any is adopted, since a start that fails must not have woken a microVM.
-            let left = left
-                .into_iter()
-                .map(|it| Ok((find(&templates, it.spec.build)?.with_snapshot(&it.base), it)));
+            let left = left.into_iter().map(|it| {
+                Ok((orders::find(&templates, it.spec.build)?.with_snapshot(&it.base), it))
+            });
             let left = left.collect::<Result<Vec<_>>>()?;
             templates.sweep(&left.iter().map(|it| &*it.0.snapshot.base).collect())?;
             let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
@@ -126,6 +153,8 @@ impl Agent {
                 instances: Instances::default(),
                 journal: Arc::default(),
                 seal_key,
+                artifacts,
+                cluster,
                 uplink: SetOnce::new(),
                 build_turns: Turns::new(cpus.max(2)),
                 child_turns: Semaphore::new(cpus.max(2)),
@@ -140,7 +169,7 @@ impl Agent {
         })
         .await?;
 
-        let agent = Self { services, artifacts, certificates: certificates.clone() };
+        let agent = Self { services, certificates: certificates.clone() };
         let services = &agent.services;
         let microvms = left.iter().map(|(_, manifest)| manifest.spec.placement).collect();
         services.journal.record(Event::Inventory { microvms, builds: services.templates.builds() });
@@ -149,6 +178,9 @@ impl Agent {
         }
 
         let proxy = Arc::new(Proxy { services: Arc::clone(services), certificates });
+        if let Some(listener) = peers_listener {
+            cluster::take_part(services, Arc::clone(&proxy), listener).await;
+        }
         let shared = Arc::clone(services);
         services.tasks.spawn(services.stopping.clone().run_until_cancelled_owned(async move {
             let Services { pool, capacity, .. } = &*shared;
@@ -191,73 +223,19 @@ impl Agent {
         self.services.journal.heard(self.services.journal.last()).await;
     }
 
-    fn instance(&self, placement: Placement) -> Result<Arc<Instance>, Refusal> {
-        let instance = self.services.instances.read().get(&placement.microvm).cloned();
-        instance.filter(|instance| instance.spec.placement == placement).ok_or(Refusal::Ended)
-    }
-
-    /// Once it is open, no later change to the zip or the microVM matters to the build.
-    async fn open(&self, artifact: &host::Artifact) -> Result<Source, Refusal> {
-        let artifact = match artifact {
-            host::Artifact::Microvm(placement) => {
-                return Ok(Source::Microvm(self.instance(*placement)?.capture(None).await?));
-            }
-            host::Artifact::InRegistry(reference) => Ok(Artifact::InRegistry(reference.clone())),
-            host::Artifact::Zip(location) => self.open_zip(location).await,
-        };
-        artifact.map(Source::Artifact).map_err(|error| Refusal::Failed(format!("{error:#}")))
-    }
-
-    async fn open_zip(&self, location: &str) -> Result<Artifact> {
-        let zip = self.artifacts.get(&location.into()).await;
-        match zip.context("opening the code artifact")?.payload {
-            GetResultPayload::File(file, _) => Ok(Artifact::Zip(file)),
-            GetResultPayload::Stream(_) => bail!("the code artifact is not on this host"),
+    /// Returns if the host is removed from its cluster, once it has ended all its microVMs.
+    pub async fn removed(&self) {
+        match &self.services.cluster {
+            Some(cluster) => cluster.removed.cancelled().await,
+            None => std::future::pending().await,
         }
     }
-}
-
-fn find(templates: &Templates, build: BuildId) -> Result<Arc<Template>, Refusal> {
-    templates
-        .get(build)
-        .ok_or_else(|| Refusal::Failed(format!("the snapshot of build {build} is missing")))
 }
 
 #[async_trait]
 impl Host for Agent {
     async fn submit(&self, order: Order) -> Result<Sequence, Refusal> {
-        let services = &self.services;
-        if services.stopping.is_cancelled() {
-            return Err(Refusal::NoCapacity("The server is stopping.".into()));
-        }
-        match order {
-            Order::Build(order) => {
-                services.capacity.admit_to_disk(0).inspect_err(|_| services.free_disk())?;
-                let source = self.open(&order.artifact).await?;
-                build::start(services, order, source);
-            }
-            Order::Cancel(build) => build::cancel(services, build),
-            Order::Discard(build) => {
-                build::discard(services, build)
-                    .await
-                    .map_err(|error| Refusal::Failed(format!("{error:#}")))?;
-            }
-            Order::Launch(spec) => {
-                services.capacity.admit()?;
-                services.capacity.admit_to_disk(0).inspect_err(|_| services.free_disk())?;
-                lifecycle::launch(services, find(&services.templates, spec.build)?, spec);
-            }
-            Order::Work { placement, job } => self.instance(placement)?.work(services, job).await?,
-            Order::Change { placement, change, wait } => {
-                let instance = self.instance(placement)?;
-                if wait {
-                    instance.change_and_wait(change).await?
-                } else {
-                    instance.change(change)?
-                }
-            }
-        }
-        Ok(services.journal.last())
+        orders::carry_out(&self.services, order).await.map(|()| self.services.journal.last())
     }
 
     async fn events(&self, acknowledged: Sequence) -> Vec<(Sequence, Event)> {

@@ -94,6 +94,11 @@ impl Capacity {
         Ok(())
     }
 
+    /// What is available above the reserve.
+    pub(crate) fn free_mib(&self) -> u64 {
+        self.available_mib().saturating_sub(self.reserve_mib)
+    }
+
     /// What is new must not take the room that suspends need.
     pub(crate) fn admit_to_disk(&self, bytes: u64) -> Result<(), Refusal> {
         let free = rustix::fs::statvfs(&self.dir).map_or(0, |it| (it.f_bavail * it.f_frsize) >> 20);

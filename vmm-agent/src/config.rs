@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use hearth_images::{Limits, Routes};
 use ipnet::Ipv4Net;
 
+use crate::Domain;
 use crate::cell::Cgroup;
-use crate::{Domain, tls};
 
 #[derive(Clone, Debug)]
 pub struct AgentConfig {
@@ -39,9 +39,7 @@ impl AgentConfig {
     pub fn check(&self) -> Result<()> {
         let prefix = self.link_range.prefix_len();
         ensure!((12..=28).contains(&prefix), "link_range must be a /12 to a /28");
-        if let Some(Domain { name, certificate: Some((chain, key)) }) = &self.domain {
-            tls::read(name, chain, key)?;
-        }
+        self.domain.as_ref().map(Domain::operators).transpose()?;
         Cgroup::parent_at(&self.cgroup_parent).map(drop)
     }
 }

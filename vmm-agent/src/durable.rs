@@ -43,7 +43,7 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
     sync(parent(path))
 }
 
-/// Within one folder.
+/// It is the new name that is synced.
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;
     sync(parent(to))

@@ -33,11 +33,19 @@ impl Journal {
         entries.expect("we hold the sender").unacknowledged.iter().cloned().collect()
     }
 
+    pub(crate) fn is_heard(&self, last: Sequence) -> bool {
+        self.0.borrow().is_heard(last)
+    }
+
     /// Returns once the control plane has heard everything up to `last`.
     pub(crate) async fn heard(&self, last: Sequence) {
-        let is_heard =
-            |entries: &Entries| entries.unacknowledged.front().is_none_or(|it| it.0 > last);
-        let _ = self.0.subscribe().wait_for(is_heard).await;
+        let _ = self.0.subscribe().wait_for(|entries| entries.is_heard(last)).await;
+    }
+}
+
+impl Entries {
+    fn is_heard(&self, last: Sequence) -> bool {
+        self.unacknowledged.front().is_none_or(|it| it.0 > last)
     }
 }
 

@@ -1,14 +1,16 @@
 //! Runs the microVMs of one host.
 //!
-//! [`Agent`] takes orders. A build (`build`) leaves a `template`; a launch gives each microVM a
+//! [`Agent`] takes `orders`. A build (`build`) leaves a `template`; a launch gives each microVM a
 //! task (`lifecycle`), which takes a `guest` from the `pool` and opens it to the `proxy`. A guest
-//! is an `engine`'s VMM in a `cell`, with a slot of the `network`.
+//! is an `engine`'s VMM in a `cell`, with a slot of the `network`. What a host does as one of many is
+//! in `cluster`.
 
 mod agent;
 mod blocking;
 mod build;
 mod capacity;
 mod cell;
+mod cluster;
 mod collector;
 mod config;
 pub mod durable;
@@ -20,6 +22,7 @@ mod journal;
 mod lifecycle;
 mod log;
 mod network;
+mod orders;
 mod pool;
 mod program;
 mod proxy;
@@ -28,6 +31,7 @@ mod template;
 mod tls;
 
 pub use agent::{Agent, AgentSetup};
+pub use cluster::{Enrolment, Member, Membership};
 pub use config::{AgentConfig, GuestLimits};
 pub use engine::EngineKind;
 pub use proxy::listen_for_endpoints;

@@ -3,6 +3,7 @@
 //! ```text
 //! templates/<build>/template.json   written last; a folder without it is swept away
 //! templates/<build>/snapshot*/      the engine's files. One that is made again gets a new folder
+//! templates/<build>/snapshot*.json  in a cluster, says that it is in the bucket too
 //! layers/<account>/                 the layers that the account's builds made
 //! ```
 
@@ -54,13 +55,13 @@ pub(crate) struct Recipe {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Manifest {
-    layers: Vec<LayerId>,
+pub(crate) struct Manifest {
+    pub(crate) layers: Vec<LayerId>,
     size: Size,
     #[serde(flatten)]
-    recipe: Recipe,
+    pub(crate) recipe: Recipe,
     /// The name of its folder.
-    snapshot: PathBuf,
+    pub(crate) snapshot: PathBuf,
 }
 
 impl Template {
@@ -74,6 +75,15 @@ impl Template {
         match self.snapshot.base.with_file_name(name) {
             dir if dir == self.snapshot.base => self,
             dir => Self::new(self.build, self.machine.clone(), self.recipe.clone(), &dir).into(),
+        }
+    }
+
+    pub(crate) fn manifest(&self) -> Manifest {
+        Manifest {
+            layers: self.machine.layers.iter().map(Layer::id).collect(),
+            size: self.machine.size,
+            recipe: self.recipe.clone(),
+            snapshot: self.snapshot.base_name(),
         }
     }
 
@@ -104,7 +114,9 @@ impl Templates {
             let entry = entry?;
             match durable::read_json(&entry.path().join(MANIFEST))? {
                 Some(manifest) => {
-                    templates.adopt(entry.file_name().to_string_lossy().parse()?, manifest)?
+                    let build = entry.file_name().to_string_lossy().parse()?;
+                    let template = templates.describe(build, manifest)?;
+                    templates.known.write().insert(build, template);
                 }
                 None => fs::remove_dir_all(entry.path())?,
             }
@@ -150,17 +162,27 @@ impl Templates {
 
     /// This and all that follows blocks.
     pub(crate) fn publish(&self, template: Arc<Template>) -> Result<()> {
-        let Template { build, machine, recipe, snapshot, .. } = &*template;
-        let manifest = Manifest {
-            layers: machine.layers.iter().map(Layer::id).collect(),
-            size: machine.size,
-            recipe: recipe.clone(),
-            snapshot: snapshot.base_name(),
-        };
-        durable::write_json(&self.dir_of(*build).join(MANIFEST), &manifest)?;
+        durable::write_json(&self.dir_of(template.build).join(MANIFEST), &template.manifest())?;
         durable::sync(&self.dir)?;
-        self.known.write().insert(*build, template);
+        self.known.write().insert(template.build, template);
         Ok(())
+    }
+
+    /// Of a snapshot and layers that are in place.
+    pub(crate) fn describe(&self, build: BuildId, manifest: Manifest) -> Result<Arc<Template>> {
+        let Manifest { layers, size, recipe, snapshot } = manifest;
+        let find = |id| {
+            self.find_layer(recipe.account, id).with_context(|| {
+                format!("build {build} rests on layer {id}, which is in neither the data folder nor the runtime files; restore them")
+            })
+        };
+        let machine =
+            Machine { layers: layers.into_iter().map(find).collect::<Result<_>>()?, size };
+        Ok(Template::new(build, machine, recipe, &self.dir_of(build).join(snapshot)).into())
+    }
+
+    pub(crate) fn find_layer(&self, account: AccountId, id: LayerId) -> Option<Layer> {
+        self.layers_of(account).find(id).or_else(|| self.bases.layers().find(id))
     }
 
     /// Its layers are left for the collector, which takes those that no other template has.
@@ -190,26 +212,7 @@ impl Templates {
         Ok(())
     }
 
-    fn adopt(
-        &self,
-        build: BuildId,
-        Manifest { layers, size, recipe, snapshot }: Manifest,
-    ) -> Result<()> {
-        let find = |id| {
-            let layer =
-                self.layers_of(recipe.account).find(id).or_else(|| self.bases.layers().find(id));
-            layer.with_context(|| {
-                format!("build {build} rests on layer {id}, which is in neither the data folder nor the runtime files; restore them")
-            })
-        };
-        let machine =
-            Machine { layers: layers.into_iter().map(find).collect::<Result<_>>()?, size };
-        let template = Template::new(build, machine, recipe, &self.dir_of(build).join(snapshot));
-        self.known.write().insert(build, template.into());
-        Ok(())
-    }
-
-    fn dir_of(&self, build: BuildId) -> PathBuf {
+    pub(crate) fn dir_of(&self, build: BuildId) -> PathBuf {
         self.dir.join(build.to_string())
     }
 }

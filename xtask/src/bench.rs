@@ -9,8 +9,8 @@ use crate::engines::{self, Engine};
 use crate::machine::Machine;
 use crate::tools;
 
-const PARTS: [&str; 9] =
-    ["launch", "disk", "burst", "size", "crowd", "proxy", "inside", "build", "api"];
+const PARTS: [&str; 10] =
+    ["launch", "disk", "burst", "size", "crowd", "proxy", "inside", "build", "api", "cluster"];
 const APPS: [&str; 3] = ["python", "node", "static"];
 
 #[derive(clap::Args)]
@@ -40,6 +40,7 @@ pub(crate) fn run(machine: &Machine, args: &Args) -> Result<()> {
     let nginx = tools::debian(machine, "nginx", "nginx")?;
     let settings = [
         format!("HEARTH_TEST_STATIC_APP={}", app.display()),
+        format!("HEARTH_TEST_STORES={}", tools::stores(machine)?.display()),
         format!("HEARTH_TEST_NGINX={}", nginx.display()),
     ];
     let (scratch, mut rows) = (machine.sh.create_temp_dir()?, Vec::<Value>::new());

@@ -6,6 +6,7 @@ mod engines;
 mod fuzz;
 mod machine;
 mod nested;
+mod postgres;
 mod power_cut;
 mod test;
 mod tools;

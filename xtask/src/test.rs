@@ -6,6 +6,7 @@ use xshell::cmd;
 
 use crate::engines::{self, BASES, Engine};
 use crate::machine::Machine;
+use crate::postgres::Postgres;
 use crate::{demo, nested, power_cut, tools};
 
 /// The tests in modules of this name run on Firecracker only with `--full`.
@@ -90,6 +91,8 @@ fn fetch(machine: &Machine, engines: &[Engine]) -> Result<Vec<String>> {
     Ok(vec![
         format!("HEARTH_TEST_REGISTRY={}", registry.join("usr/bin/docker-registry").display()),
         format!("HEARTH_TEST_FRAMEWORKS={}", tools::frameworks(machine)?.display()),
+        format!("HEARTH_TEST_STORES={}", tools::stores(machine)?.display()),
+        format!("HEARTH_TEST_KUBERNETES={}", tools::kubernetes(machine)?.display()),
         format!("HEARTH_TEST_NODE={}", tools::node(machine)?),
         format!("HEARTH_TEST_GUEST_PACKAGES={}", tools::guest_packages(machine)?.display()),
         format!(
@@ -119,7 +122,8 @@ fn check(machine: &Machine) -> Result<()> {
     let script = "import botocore; print(botocore.__path__[0] + '/data')";
     let models = cmd!(sh, "{python}/python -c {script}").read()?;
     let test = cmd!(sh, "cargo test --locked --release --workspace --lib --bins");
-    Ok(test.env("BOTOCORE_DATA", models).run()?)
+    let postgres = Postgres::start(machine)?;
+    Ok(test.env("BOTOCORE_DATA", models).env("HEARTH_TEST_POSTGRES", postgres.url()).run()?)
 }
 
 /// Returns the path of the end-to-end suite's program.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use xshell::cmd;
 
 use crate::machine::Machine;
@@ -52,6 +52,36 @@ pub(crate) fn debian(machine: &Machine, name: &str, packages: &str) -> Result<Pa
         let owner = rustix::process::getuid().as_raw().to_string();
         Ok(machine.as_root(["chown", "-R", &owner]).arg(dir).run()?)
     })
+}
+
+/// The `bin` folder of PostgreSQL and SeaweedFS.
+pub(crate) fn stores(machine: &Machine) -> Result<PathBuf> {
+    conda(machine, "stores", &["postgresql=18", "seaweedfs=4.18"])
+}
+
+/// That of an API server, and of what it takes to use one.
+pub(crate) fn kubernetes(machine: &Machine) -> Result<PathBuf> {
+    conda(
+        machine,
+        "kubernetes",
+        &["etcd", "kubernetes-client=1.34", "kubernetes-helm=4", "kubernetes-server=1.34"],
+    )
+}
+
+fn conda(machine: &Machine, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let dir = once(machine, name, &packages.join(" "), |dir| {
+        if cmd!(machine.sh, "micromamba --version").quiet().read().is_err() {
+            machine
+                .install(&["micromamba"])
+                .context("install micromamba, which fetches the cluster tests' servers")?;
+        }
+        let create = cmd!(
+            machine.sh,
+            "micromamba create --quiet --yes --channel conda-forge --prefix {dir} {packages...}"
+        );
+        Ok(create.quiet().ignore_stdout().run()?)
+    })?;
+    Ok(dir.join("bin"))
 }
 
 /// The `bin` folder of a virtual environment with the real clients, the linters and our SDK.

@@ -3,13 +3,14 @@
 use anyhow::{Result, ensure};
 use hearth_control_plane::{AccessKey, FIRST_ACCOUNT};
 
-use crate::host::data_dir::{DataDirArgs, ForClients};
-use crate::{host, terminal};
+use crate::host::data_dir::ForClients;
+use crate::host::records::RecordsArgs;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    data_dir: DataDirArgs,
+    records: RecordsArgs,
     /// The name or ID of the account whose newest key to print
     #[arg(long, default_value = FIRST_ACCOUNT)]
     account: String,
@@ -22,8 +23,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: &Args) -> Result<()> {
-    host::require_root("env", "read the server's keys")?;
-    let (clients, store) = args.data_dir.locate()?.open().await?;
+    let (clients, store) = args.records.open("env", "read the server's keys").await?;
     if args.authority {
         ensure!(!clients.authority.is_empty(), "the server's certificate is the operator's own");
         return Ok(terminal::print(clients.authority.trim_end())?);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use hearth_control_plane::FIRST_ACCOUNT;
 
 use super::env::print_variables;
-use crate::host::data_dir::DataDirArgs;
+use crate::host::records::RecordsArgs;
 use crate::terminal::{self, Format};
 
 /// As long as any token lasts.
@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_secs(3600);
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    data_dir: DataDirArgs,
+    records: RecordsArgs,
     #[command(subcommand)]
     command: Command,
 }
@@ -43,9 +43,8 @@ enum Command {
     },
 }
 
-pub(crate) async fn run(Args { data_dir, command }: Args) -> Result<()> {
-    crate::host::require_root("key", "change the server's keys")?;
-    let (clients, store) = data_dir.locate()?.open().await?;
+pub(crate) async fn run(Args { records, command }: Args) -> Result<()> {
+    let (clients, store) = records.open("key", "change the server's keys").await?;
     match command {
         Command::Create { account } => {
             let is_new = store.account(&account).await?.is_none();

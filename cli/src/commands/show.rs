@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hearth_client::Client;
 use hearth_protocol::MicrovmRef;
-use hearth_protocol::api::{AtDeadline, Details};
+use hearth_protocol::api::{AtDeadline, Details, MicrovmState};
 
 use crate::terminal::{self, Format, last_part};
 
@@ -29,6 +29,8 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         allowed_egress,
         forked_from,
         checkpoints,
+        host,
+        uploaded,
     } = details;
     let joined = |items: Vec<String>| Some(items.join(", ")).filter(|it| !it.is_empty());
     let names =
@@ -48,11 +50,20 @@ pub(crate) async fn run(client: &Client, args: Args) -> Result<()> {
         format!("suspends after {} s{busy}, {wakes}{later}", policy.max_idle_duration_seconds)
     });
     let summary = &microvm.summary;
+    let is_at_rest = matches!(summary.state, MicrovmState::Suspended | MicrovmState::Stopped);
+    let upload = if uploaded {
+        "done; it can wake on any host"
+    } else {
+        "not done; its state is on its host alone"
+    };
+    let upload = (is_at_rest && host.is_some()).then(|| upload.into());
     terminal::print_fields([
         ("ID", Some(summary.microvm_id.to_string())),
         ("Name", name),
         ("State", Some(summary.state.to_string())),
         ("Reason", microvm.state_reason),
+        ("Host", host),
+        ("Upload", upload),
         ("Image", Some(format!("{} {}", last_part(&summary.image_arn), summary.image_version))),
         ("Endpoint", Some(format!("https://{}/", microvm.endpoint))),
         ("Started", Some(summary.started_at.rfc_3339())),

@@ -15,6 +15,8 @@ use ipnet::Ipv4Net;
 use serde::Deserialize;
 use url::Url;
 
+use super::cluster::ClusterConfig;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
@@ -48,11 +50,13 @@ struct File {
     buckets: Vec<OutsideBucket>,
     quotas: QuotaSettings,
     accounts: HashMap<AccountId, QuotaSettings>,
+    cluster: ClusterConfig,
 }
 
 pub(crate) struct Config {
     pub(crate) agent: AgentConfig,
     pub(crate) plane: hearth_control_plane::Config,
+    pub(crate) cluster: ClusterConfig,
 }
 
 pub(crate) fn read(file: Option<&Path>) -> Result<Config> {
@@ -139,7 +143,7 @@ impl File {
             // Known once the store is open.
             first_account: AccountId::ZERO,
         };
-        Ok(Config { agent, plane })
+        Ok(Config { agent, plane, cluster: self.cluster })
     }
 }
 

@@ -1,13 +1,15 @@
 //! The data folder: all that one server stores. Only root can enter it.
 //!
 //! ```text
-//! hearth.json   the format's version and the engine
+//! hearth.json   the format's version, the engine and, in a cluster, the host's ID
 //! client.json   what `hearth env` prints, but for the key
 //! ballast       room for what the next start writes, should the disk be full by then
 //! records.db    the control plane's database
 //! blobs/        the bytes of S3 objects
 //! agent/        snapshots, layers and the certificate authority
 //! ```
+//!
+//! A host of a cluster uses only `hearth.json`, `ballast` and `agent`.
 
 use std::fs::{File, Permissions};
 use std::io;
@@ -18,6 +20,7 @@ use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use hearth_client::Settings;
 use hearth_control_plane::{AccessKey, Store};
+use hearth_protocol::HostId;
 use hearth_vmm_agent::{EngineKind, durable};
 use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
@@ -39,6 +42,10 @@ pub(crate) struct DataDirArgs {
 }
 
 impl DataDirArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.data_dir.is_some()
+    }
+
     pub(crate) fn locate(&self) -> Result<DataDir> {
         Ok(DataDir(match &self.data_dir {
             Some(dir) => std::path::absolute(dir)?,
@@ -68,10 +75,12 @@ impl Drop for Temporary {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Marker {
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Marker {
     format: u32,
-    engine: EngineKind,
+    pub(crate) engine: EngineKind,
+    /// If it is in a cluster.
+    pub(crate) host: Option<HostId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,10 +110,10 @@ impl DataDir {
         &self.0
     }
 
-    /// The engine that its snapshots are for; `None` if no server has used it yet.
-    pub(crate) fn engine(&self) -> Result<Option<EngineKind>> {
+    /// `None` if no server has used it yet.
+    pub(crate) fn marker(&self) -> Result<Option<Marker>> {
         let dir = self.0.display();
-        let Some(Marker { format, engine }) = durable::read_json(&self.0.join(MARKER))? else {
+        let Some(marker @ Marker { format, .. }) = durable::read_json(&self.0.join(MARKER))? else {
             let mut entries = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
             let is_empty = entries.all(|entry| entry.file_name() == "lost+found");
             ensure!(
@@ -117,11 +126,25 @@ impl DataDir {
             format <= FORMAT,
             "{dir} was written by a newer Hearth (format {format}); upgrade this one"
         );
-        Ok(Some(engine))
+        Ok(Some(marker))
     }
 
-    /// Makes the folder if need be.
-    pub(crate) fn claim(&mut self, engine: EngineKind) -> Result<Claim> {
+    pub(crate) fn mark(&self, engine: EngineKind, host: Option<HostId>) -> Result<()> {
+        durable::write_json(&self.0.join(MARKER), &Marker { format: FORMAT, engine, host })
+    }
+
+    /// A second server on its old records would run its microVMs from states that have been passed.
+    pub(crate) fn ensure_is_alone(&self) -> Result<()> {
+        ensure!(
+            self.marker()?.is_none_or(|it| it.host.is_none()),
+            "{} belongs to a host of a cluster, whose records are in that cluster's database",
+            self.0.display()
+        );
+        Ok(())
+    }
+
+    /// Makes the folder if need be, and then marks it so.
+    pub(crate) fn claim(&mut self, engine: EngineKind, host: Option<HostId>) -> Result<Claim> {
         fs::create_dir_all(&self.0)?;
         fs::set_permissions(&self.0, Permissions::from_mode(0o700))?;
         // One spelling, since the names of its cgroup and its trust bundle follow from it.
@@ -133,8 +156,8 @@ impl DataDir {
                 self.0.display()
             )
         })?;
-        if self.engine()?.is_none() {
-            durable::write_json(&self.0.join(MARKER), &Marker { format: FORMAT, engine })?;
+        if self.marker()?.is_none() {
+            self.mark(engine, host)?;
         }
         let _ = std::fs::remove_file(self.0.join(BALLAST));
         Ok(Claim { _lock: lock })
@@ -172,9 +195,8 @@ impl DataDir {
         durable::write_json(&self.0.join(CLIENT), clients)
     }
 
-    /// For the operator's commands, which work whether the server runs or not.
     pub(crate) async fn open(&self) -> Result<(ForClients, Store)> {
-        self.engine()?;
+        self.ensure_is_alone()?;
         Ok((self.for_clients()?, Store::open_sqlite(&self.database()).await?))
     }
 

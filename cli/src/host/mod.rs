@@ -1,7 +1,9 @@
 //! What the commands that run on the server's machine have in common.
 
+pub(crate) mod cluster;
 pub(crate) mod config;
 pub(crate) mod data_dir;
+pub(crate) mod records;
 pub(crate) mod trust;
 
 use std::path::{Path, PathBuf};

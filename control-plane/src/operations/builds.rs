@@ -89,7 +89,10 @@ pub(crate) async fn build_image(
 
 /// Hearth's own. The build fails soon after, unless it has ended.
 pub(crate) async fn cancel(plane: Plane, caller: Caller, input: OnVersion) -> Result<Empty> {
-    plane.host.submit(Order::Cancel(input.find(&plane, &caller).await?.build)).await?;
+    let VersionRecord { build, host, state, .. } = input.find(&plane, &caller).await?;
+    if !state.is_final() {
+        plane.order(host, Order::Cancel(build)).await?;
+    }
     Ok(Empty {})
 }
 

@@ -9,7 +9,7 @@ use hearth_protocol::{MicrovmId, Timestamp};
 use serde::Deserialize;
 
 use super::images::OnImage;
-use super::microvms::{OnMicrovm, details, ended, submit};
+use super::microvms::{OnMicrovm, details, ended, moved, whereabouts};
 use super::{Plane, builds, launches};
 use crate::Caller;
 use crate::error::{Result, invalid};
@@ -26,32 +26,56 @@ pub(crate) async fn fork(plane: Plane, caller: Caller, input: OnMicrovm<Fork>) -
     plane.throttle(caller.account, Rate::Launches)?;
     plane.catch_up().await;
     let mut parent = input.find(&plane, &caller).await?;
-    let (Fork { count, checkpoint, tags }, placement) = (input.rest, parent.placement);
+    let Fork { count, checkpoint, tags } = input.rest;
     parent.tags.extend(tags.unwrap_or_default());
     parent.tags = launches::checked_tags(parent.tags)?;
-
-    let mut records = Vec::new();
-    let forked = async {
-        for _ in 0..count.unwrap_or(1) {
-            let inserted =
-                launches::insert(&plane, &caller, child_of(&plane, parent.clone())).await?;
-            records.push(inserted.ok_or_else(|| ended(placement.microvm))?);
-        }
+    (parent.host, parent.placement) = whereabouts(&plane, &parent).await?;
+    loop {
+        let records = record_children(&plane, &caller, &parent, count.unwrap_or(1)).await?;
         let order = |it: &MicrovmRecord| Child {
             placement: it.placement,
             lifetime: it.lifetime,
             log: it.settings.log.clone(),
         };
-        let job = Job::Fork { children: records.iter().map(order).collect(), checkpoint };
-        submit(&plane, placement, Order::Work { placement, job }).await
-    };
-    if let Err(error) = forked.await {
+        let job = Job::Fork {
+            children: records.iter().map(order).collect(),
+            checkpoint: checkpoint.clone(),
+        };
+        let Err(refusal) =
+            plane.order(parent.host, Order::Work { placement: parent.placement, job }).await
+        else {
+            return Ok(Children {
+                children: records.into_iter().map(|it| details(&plane, &caller, it)).collect(),
+            });
+        };
         for record in records {
-            plane.store.forget_microvm(record.placement.microvm).await?;
+            plane.retract(record.placement.microvm, Some(&refusal)).await?;
         }
-        return Err(error);
+        (parent.host, parent.placement) = moved(&plane, parent.placement, refusal).await?;
     }
-    Ok(Children { children: records.into_iter().map(|it| details(&caller, it)).collect() })
+}
+
+/// All or none.
+async fn record_children(
+    plane: &Plane,
+    caller: &Caller,
+    parent: &MicrovmRecord,
+    count: u32,
+) -> Result<Vec<MicrovmRecord>> {
+    let mut records = Vec::new();
+    for _ in 0..count {
+        let inserted = launches::insert(plane, caller, child_of(plane, parent.clone())).await;
+        match inserted.and_then(|it| it.ok_or_else(|| ended(parent.placement.microvm))) {
+            Ok(record) => records.push(record),
+            Err(error) => {
+                for record in records {
+                    plane.retract(record.placement.microvm, None).await?;
+                }
+                return Err(error);
+            }
+        }
+    }
+    Ok(records)
 }
 
 fn child_of(plane: &Plane, parent: MicrovmRecord) -> MicrovmRecord {
@@ -63,9 +87,10 @@ fn child_of(plane: &Plane, parent: MicrovmRecord) -> MicrovmRecord {
     });
     MicrovmRecord {
         placement: Placement { microvm: id, epoch: Epoch::FIRST },
+        is_published: false,
         state: MicrovmState::Pending,
         reason: None,
-        endpoint: plane.new_endpoint(),
+        endpoint: plane.config.new_endpoint(),
         name: None,
         settings: MicrovmSettings {
             forked_from: Some(parent.placement.microvm),

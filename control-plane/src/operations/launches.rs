@@ -1,4 +1,4 @@
-//! Records a new microVM, and has the host launch it.
+//! Records a new microVM, and has a host launch it.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use hearth_protocol::api::{
     Details, ErrorKind, Hook, Launch, Microvm, MicrovmState, RunMicrovm, Tags, VersionStatus,
 };
 use hearth_protocol::host::{Epoch, LaunchSpec, Order, Placement, Role};
-use hearth_protocol::{Endpoint, MicrovmId, Secret};
+use hearth_protocol::{MicrovmId, Secret};
 use tokio::sync::MutexGuard;
 
 use super::microvms::{as_on_aws, details};
@@ -22,10 +22,6 @@ const ENDPOINT_DRAWS: usize = 3;
 const MOST_ENVIRONMENT_BYTES: usize = 128 << 10;
 
 impl ControlPlane {
-    pub(super) fn new_endpoint(&self) -> Endpoint {
-        Endpoint::random(self.config.endpoint_domain.as_deref(), self.config.endpoint_port)
-    }
-
     async fn launch_turn(&self, client_token: &str) -> MutexGuard<'_, ()> {
         let hash = blake3::hash(client_token.as_bytes());
         self.launch_turns[usize::from(hash.as_bytes()[0])].lock().await
@@ -46,6 +42,7 @@ pub(crate) async fn launch(plane: Plane, caller: Caller, input: Launch) -> Resul
     let earlier = plane.store.earlier_microvm(caller.account, caller.client_token.as_ref());
     let record = or_earlier(launch_once(&plane, &caller, input).await, earlier).await?;
     Ok(details(
+        &plane,
         &caller,
         MicrovmRecord { state: MicrovmState::Pending, reason: None, terminated_at: None, ..record },
     ))
@@ -83,54 +80,55 @@ async fn launch_once(plane: &Plane, caller: &Caller, input: Launch) -> Result<Mi
     let connectors = [&run.egress_network_connectors, &version.spec.egress_network_connectors];
     let (egress_connector, egress) =
         network::egress(plane, caller, &connectors, allowed_egress.clone()).await?;
-    let (opened, memory_mib) =
-        (egress.ranges.clone(), spec::memory_mib(&version.spec).unsigned_abs());
 
-    let id = MicrovmId::random();
-    let spec = LaunchSpec {
-        placement: Placement { microvm: id, epoch: Epoch::FIRST },
-        build: version.build,
-        lifetime,
-        has_ingress: network::reaches_the_app(&ingress),
-        egress,
-        role: run.execution_role_arn.clone().map(|arn| Role { account: caller.account, arn }),
-        log: logs::target(caller, run.logging, &image, version.version, id.to_string()),
-        run_hook_payload: run.run_hook_payload,
-        environment,
-    };
-    let (execution_role_arn, log) = (run.execution_role_arn, spec.log.clone());
-    let record = MicrovmRecord {
-        placement: spec.placement,
-        build: version.build,
-        image: version.image,
-        version: version.version,
-        state: MicrovmState::Pending,
-        reason: None,
-        endpoint: plane.new_endpoint(),
-        name,
-        tags,
-        settings: MicrovmSettings {
-            forked_from: None,
-            execution_role_arn,
-            ingress,
-            egress_connector,
-            opened,
-            log,
-        },
-        lifetime,
-        checkpoints: Vec::new(),
-        allowed_egress,
-        memory_mib,
-        started_at: lifetime.term_began_at,
-        terminated_at: None,
-    };
-    // The version has just been deleted, unless this is a repeat.
-    let record = insert(plane, caller, record).await?.ok_or_else(inactive)?;
-    if let Err(refusal) = plane.host.submit(Order::Launch(spec)).await {
-        plane.store.forget_microvm(id).await?;
-        return Err(refusal.into());
+    // Each host that is asked gets a microVM of its own, since one that gave no answer may run it.
+    let mut tour = plane.tour_to_launch(&version).await?;
+    loop {
+        let (host, id) = (tour.next()?, MicrovmId::random());
+        let spec = LaunchSpec {
+            placement: Placement { microvm: id, epoch: Epoch::FIRST },
+            build: version.build,
+            lifetime,
+            has_ingress: network::reaches_the_app(&ingress),
+            egress: egress.clone(),
+            role: run.execution_role_arn.clone().map(|arn| Role { account: caller.account, arn }),
+            log: logs::target(caller, run.logging.clone(), &image, version.version, id.to_string()),
+            run_hook_payload: run.run_hook_payload.clone(),
+            environment: environment.clone(),
+        };
+        let record = MicrovmRecord {
+            placement: spec.placement,
+            host,
+            is_published: false,
+            build: version.build,
+            image: image.clone(),
+            version: version.version,
+            state: MicrovmState::Pending,
+            reason: None,
+            endpoint: plane.config.new_endpoint(),
+            name: name.clone(),
+            tags: tags.clone(),
+            settings: MicrovmSettings {
+                forked_from: None,
+                execution_role_arn: run.execution_role_arn.clone(),
+                ingress: ingress.clone(),
+                egress_connector: egress_connector.clone(),
+                opened: egress.ranges.clone(),
+                log: spec.log.clone(),
+            },
+            lifetime,
+            checkpoints: Vec::new(),
+            allowed_egress: allowed_egress.clone(),
+            memory_mib: spec::memory_mib(&version.spec).unsigned_abs(),
+            started_at: lifetime.term_began_at,
+            terminated_at: None,
+        };
+        // The version has just been deleted, unless this is a repeat.
+        let record = insert(plane, caller, record).await?.ok_or_else(inactive)?;
+        let Err(refusal) = plane.order(host, Order::Launch(spec)).await else { return Ok(record) };
+        plane.retract(id, Some(&refusal)).await?;
+        tour.refused(refusal);
     }
-    Ok(record)
 }
 
 /// Draws another endpoint if need be. `None` if the client token is taken, or the build is gone.
@@ -149,7 +147,7 @@ pub(super) async fn insert(
         {
             return Ok(Some(record));
         }
-        record.endpoint = plane.new_endpoint();
+        record.endpoint = plane.config.new_endpoint();
     }
     if plane.store.memory_mib(caller.account).await? + i64::from(record.memory_mib) > most_mib {
         return Err(exceeded("base maximum allocated memory limit").into());

@@ -1,6 +1,7 @@
 //! Credentials that a client lends to its account's microVMs that have a certain execution role.
 //!
 //! They may be a developer's own, so they are held in memory alone, and for an hour at most.
+//! In a cluster, each control plane tells the others.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,22 +10,51 @@ use hearth_protocol::api::Empty;
 use hearth_protocol::host::{Role, RoleCredentials};
 use hearth_protocol::{AccountId, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Plane;
-use crate::Caller;
 use crate::error::{Result, invalid};
+use crate::{Caller, ControlPlane};
 
 const LONGEST: Duration = Duration::from_secs(3600);
 const MOST_PER_ACCOUNT: usize = 100;
 const MOST_BYTES: usize = 16 << 10;
+const RETRY: Duration = Duration::from_secs(1);
 
 type ByRole = HashMap<(AccountId, String), RoleCredentials>;
 
 #[derive(Default)]
 pub(crate) struct Loans(Mutex<ByRole>);
 
+/// A loan, or its end.
+#[derive(Serialize, Deserialize)]
+struct News((AccountId, String), Option<RoleCredentials>);
+
+impl ControlPlane {
+    pub(crate) async fn follow_loans(self: std::sync::Arc<Self>) {
+        let hear =
+            |news: &str| serde_json::from_str(news).into_iter().for_each(|it| self.loans.note(it));
+        while let Err(error) = self.store.listen(hear).await {
+            tracing::debug!("listening for loans: {error:#}");
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    async fn spread(&self, news: News) -> Result<Empty> {
+        self.store.broadcast(&serde_json::to_string(&news).map_err(anyhow::Error::from)?).await?;
+        self.loans.note(news);
+        Ok(Empty {})
+    }
+}
+
 impl Loans {
+    fn note(&self, News(key, lent): News) {
+        match lent {
+            Some(lent) => self.current().insert(key, lent),
+            None => self.current().remove(&key),
+        };
+    }
+
     pub(crate) fn of(&self, role: &Role) -> Option<RoleCredentials> {
         self.current().get(&(role.account, role.arn.clone())).cloned()
     }
@@ -55,16 +85,14 @@ pub(crate) async fn put(
     {
         return Err(invalid("Credentials may have 16 KiB at most."));
     }
-    let mut loans = plane.loans.current();
-    if loans.keys().filter(|other| other.0 == key.0 && **other != key).count() >= MOST_PER_ACCOUNT {
+    let others = plane.loans.current().keys().filter(|it| it.0 == key.0 && **it != key).count();
+    if others >= MOST_PER_ACCOUNT {
         return Err(invalid(format!("An account may have {MOST_PER_ACCOUNT} loans at most.")));
     }
     lent.expires_at = lent.expires_at.min(Timestamp::now() + LONGEST);
-    loans.insert(key, lent);
-    Ok(Empty {})
+    plane.spread(News(key, Some(lent))).await
 }
 
 pub(crate) async fn delete(plane: Plane, caller: Caller, input: OnRole) -> Result<Empty> {
-    plane.loans.current().remove(&(caller.account, input.role_arn));
-    Ok(Empty {})
+    plane.spread(News((caller.account, input.role_arn), None)).await
 }

@@ -1,15 +1,18 @@
 //! MicroVMs: reading them back, and passing changes of state on to their host.
 
 use hearth_protocol::api::{Details, Empty, Microvm, MicrovmState, MicrovmSummary, Page};
-use hearth_protocol::host::{Change, Job, Order, Placement, Refusal};
-use hearth_protocol::{ImageVersion, MicrovmId};
+use hearth_protocol::host::{Change, Job, Order, Placement, Refusal, TERMINATED_BY_ORDER};
+use hearth_protocol::{HostId, ImageVersion, MicrovmId};
 use serde::Deserialize;
 
 use super::Plane;
 use super::paging::Paging;
 use crate::Caller;
 use crate::error::{Error, Result, invalid, not_found};
-use crate::store::{MicrovmFilter, MicrovmRecord};
+use crate::store::{HostState, MicrovmFilter, MicrovmRecord};
+
+const STRANDED: &str =
+    "Its host is lost, and its state had not been uploaded. It waits for the host to come back.";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,10 +34,11 @@ impl<T> OnMicrovm<T> {
 
     /// Returns when the host has done the job, with the microVM as it then is.
     pub(super) async fn work(&self, plane: &Plane, caller: &Caller, job: Job) -> Result<Details> {
-        let placement = self.find(plane, caller).await?.placement;
-        submit(plane, placement, Order::Work { placement, job }).await?;
-        let record = plane.store.microvm(caller.account, placement.microvm).await?;
-        Ok(details(caller, record.ok_or_else(|| ended(placement.microvm))?))
+        let record = self.find(plane, caller).await?;
+        let id = record.placement.microvm;
+        submit(plane, &record, |placement| Order::Work { placement, job: job.clone() }).await?;
+        let record = plane.store.microvm(caller.account, id).await?;
+        Ok(details(plane, caller, record.ok_or_else(|| ended(id))?))
     }
 }
 
@@ -60,7 +64,7 @@ pub(crate) async fn get(plane: Plane, caller: Caller, input: OnMicrovm) -> Resul
 
 pub(crate) async fn get_details(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Details> {
     plane.catch_up().await;
-    Ok(details(&caller, input.find(&plane, &caller).await?))
+    Ok(details(&plane, &caller, input.find(&plane, &caller).await?))
 }
 
 pub(crate) async fn list(
@@ -91,7 +95,7 @@ pub(crate) async fn list_details(
     let records = plane.store.microvms(caller.account, filter).await?;
     let page =
         input.paging.page(&plane.seal_key, records, |it| (it.started_at, it.placement.microvm));
-    Ok(page.map(|record| details(&caller, record)))
+    Ok(page.map(|record| details(&plane, &caller, record)))
 }
 
 pub(crate) async fn suspend(plane: Plane, caller: Caller, input: OnMicrovm) -> Result<Empty> {
@@ -124,20 +128,83 @@ async fn change<T>(
     change: Change,
     wait: bool,
 ) -> Result<Empty> {
-    let placement = input.find(&plane, &caller).await?.placement;
-    submit(&plane, placement, Order::Change { placement, change, wait }).await.map(|()| Empty {})
+    let record = input.find(&plane, &caller).await?;
+    let order = |placement| Order::Change { placement, change, wait };
+    match change {
+        Change::Terminate => end(&plane, &record, order).await?,
+        Change::Suspend | Change::Resume => submit(&plane, &record, order).await?,
+    }
+    Ok(Empty {})
 }
 
-pub(super) async fn submit(plane: &Plane, placement: Placement, order: Order) -> Result<()> {
-    let is_to_end = matches!(order, Order::Change { change: Change::Terminate, .. });
-    match plane.host.submit(order).await {
-        // So that a caller who now polls for a state does not see it from the time before.
-        Ok(sequence) => plane.catch_up_to(sequence).await,
-        Err(Refusal::Ended) if is_to_end => {}
-        Err(Refusal::Ended) => return Err(ended(placement.microvm)),
-        Err(refusal) => return Err(refusal.into()),
+/// In a cluster it ends even if its host cannot be told yet.
+async fn end(
+    plane: &Plane,
+    record: &MicrovmRecord,
+    order: impl Fn(Placement) -> Order,
+) -> Result<()> {
+    let id = record.placement.microvm;
+    if plane.cluster().is_none() {
+        return match plane.order(record.host, order(record.placement)).await {
+            Ok(()) | Err(Refusal::Ended) => Ok(()),
+            Err(refusal) => Err(refusal.into()),
+        };
+    }
+    if let Some(now) = plane.store.doom_microvm(id).await?
+        && plane.order(now.host, order(now.placement)).await.is_err()
+    {
+        plane.store.end_microvm(id, TERMINATED_BY_ORDER).await?;
     }
     Ok(())
+}
+
+/// Follows the microVM if it changes host meanwhile.
+async fn submit(
+    plane: &Plane,
+    record: &MicrovmRecord,
+    order: impl Fn(Placement) -> Order,
+) -> Result<()> {
+    let (mut host, mut placement) = whereabouts(plane, record).await?;
+    loop {
+        let Err(refusal) = plane.order(host, order(placement)).await else { return Ok(()) };
+        (host, placement) = moved(plane, placement, refusal).await?;
+    }
+}
+
+/// Where to send its orders.
+pub(super) async fn whereabouts(
+    plane: &Plane,
+    record: &MicrovmRecord,
+) -> Result<(HostId, Placement)> {
+    let id = record.placement.microvm;
+    match plane.cluster() {
+        Some(_) if record.terminated_at.is_some() => Err(ended(id)),
+        Some(cluster) if record.is_published => {
+            cluster.settle(id).await?.map(|it| (it.host, it.placement)).ok_or_else(|| ended(id))
+        }
+        _ => Ok((record.host, record.placement)),
+    }
+}
+
+/// Where it is now, if an order was refused only because it has left. Otherwise the refusal is the error.
+pub(super) async fn moved(
+    plane: &Plane,
+    from: Placement,
+    refusal: Refusal,
+) -> Result<(HostId, Placement)> {
+    if let (Some(cluster), Refusal::Ended | Refusal::Unreachable(_)) = (plane.cluster(), &refusal) {
+        match cluster.settle(from.microvm).await? {
+            Some(now) if now.placement != from => return Ok((now.host, now.placement)),
+            Some(now) if now.is_awaited => {
+                return Err(Refusal::Conflict(
+                    "The microVM has not reached its host yet. Try again.".into(),
+                )
+                .into());
+            }
+            _ => {}
+        }
+    }
+    Err(if refusal == Refusal::Ended { ended(from.microvm) } else { refusal.into() })
 }
 
 pub(super) fn ended(id: MicrovmId) -> Error {
@@ -151,7 +218,10 @@ pub(super) fn as_on_aws(Details { mut microvm, .. }: Details) -> Microvm {
     microvm
 }
 
-pub(super) fn details(caller: &Caller, record: MicrovmRecord) -> Details {
+pub(super) fn details(plane: &Plane, caller: &Caller, record: MicrovmRecord) -> Details {
+    let (host, host_state) = plane.cluster().and_then(|it| it.host(record.host)).unzip();
+    let is_alive = record.terminated_at.is_none();
+    let is_stranded = is_alive && !record.is_published && host_state == Some(HostState::Lost);
     let MicrovmRecord { settings, lifetime, .. } = record;
     let microvm = Microvm {
         summary: MicrovmSummary {
@@ -166,7 +236,7 @@ pub(super) fn details(caller: &Caller, record: MicrovmRecord) -> Details {
         execution_role_arn: settings.execution_role_arn,
         idle_policy: lifetime.idle_policy,
         terminated_at: record.terminated_at,
-        state_reason: record.reason,
+        state_reason: if is_stranded { Some(STRANDED.into()) } else { record.reason },
         ingress_network_connectors: settings
             .ingress
             .iter()
@@ -184,5 +254,7 @@ pub(super) fn details(caller: &Caller, record: MicrovmRecord) -> Details {
         allowed_egress: record.allowed_egress,
         forked_from: settings.forked_from,
         checkpoints: record.checkpoints,
+        host,
+        uploaded: is_alive && record.is_published,
     }
 }

@@ -1,16 +1,19 @@
-//! Hands a recorded version's build to the host.
+//! Hands a recorded version's build to a host.
 
-use hearth_protocol::Egress;
 use hearth_protocol::api::BuildOptions;
 use hearth_protocol::guest::Capabilities;
-use hearth_protocol::host::{Artifact, BuildOrder, BuildProgress, Event, Order};
-use hearth_protocol::{AccountId, MicrovmId, Timestamp};
+use hearth_protocol::host::{Artifact, BuildOrder, BuildProgress, Event, Order, Refusal};
+use hearth_protocol::{AccountId, Egress, MicrovmId, Timestamp};
 
 use super::Plane;
+use super::microvms::whereabouts;
 use super::spec::{self, Source};
 use crate::Caller;
 use crate::error::{Error, Result};
+use crate::fleet::Tour;
 use crate::store::{ObjectName, ObjectRecord, VersionRecord};
+
+const SILENT: &str = "The host does not answer.";
 
 /// As on AWS, a build that cannot even begin is accepted, and then fails.
 pub(super) async fn place(
@@ -28,11 +31,11 @@ pub(super) async fn place(
     let (plane, caller, version) = (plane.clone(), caller.clone(), version.clone());
     let submitted = tokio::spawn(async move {
         let (artifact, zip) = match source {
-            Source::InRegistry(reference) => (Ok(Artifact::InRegistry(reference)), None),
+            Source::InRegistry(reference) => (Ok((Artifact::InRegistry(reference), None)), None),
             Source::Microvm(id) => (find_microvm(&plane, caller.account, id).await, None),
             Source::Zip { bucket, key } => {
                 match find_zip(&plane, caller.account, &bucket, &key).await {
-                    Ok(zip) => (Ok(Artifact::Zip(zip.blob.clone())), Some(zip)),
+                    Ok(zip) => (Ok((Artifact::Zip(zip.blob.clone()), None)), Some(zip)),
                     Err(reason) => (Err(reason), None),
                 }
             }
@@ -64,21 +67,20 @@ async fn find_zip(
         return fetched.map_err(|error| format!("{artifact} cannot be read: {error:#}"));
     }
     let zip = plane.store.object(ObjectName { account, bucket, key }).await;
-    zip.map_err(|error| Error::from(error).message)?
+    zip.map_err(words)?
         .ok_or_else(|| format!("{artifact} does not exist. Upload it to this server's S3 first."))
 }
 
-/// Likewise.
+/// Likewise. Only its own host can build from it.
 async fn find_microvm(
     plane: &Plane,
     account: AccountId,
     id: MicrovmId,
-) -> Result<Artifact, String> {
-    let found =
-        plane.store.microvm(account, id).await.map_err(|error| Error::from(error).message)?;
-    found
-        .map(|it| Artifact::Microvm(it.placement))
-        .ok_or_else(|| format!("MicroVM not found: {id}"))
+) -> Result<(Artifact, Option<Tour>), String> {
+    let found = plane.store.microvm(account, id).await.map_err(words)?;
+    let found = found.ok_or_else(|| format!("MicroVM not found: {id}"))?;
+    let (host, placement) = whereabouts(plane, &found).await.map_err(|it| it.message)?;
+    Ok((Artifact::Microvm(placement), Some(Tour::of(host))))
 }
 
 /// Likewise.
@@ -86,7 +88,7 @@ async fn submit(
     plane: &Plane,
     caller: &Caller,
     version: &VersionRecord,
-    artifact: Artifact,
+    (artifact, tour): (Artifact, Option<Tour>),
     egress: Egress,
     options: BuildOptions,
 ) -> Result<(), String> {
@@ -97,18 +99,32 @@ async fn submit(
         account: caller.account,
         artifact,
         options,
-        logins: plane
-            .store
-            .logins(caller.account)
-            .await
-            .map_err(|error| Error::from(error).message)?,
+        logins: plane.store.logins(caller.account).await.map_err(words)?,
         baseline_memory_mib: spec::memory_mib(spec).unsigned_abs(),
         hooks: spec.hooks.unwrap_or_default(),
         capabilities: if has_all { Capabilities::All } else { Capabilities::Usual },
         egress,
         log: version.log.clone(),
-        endpoint: plane.new_endpoint(),
+        endpoint: plane.config.new_endpoint(),
         environment: spec::environment(caller, spec, &version.image, version.version),
     };
-    plane.host.submit(Order::Build(order)).await.map(drop).map_err(|it| it.to_string())
+    let mut tour = match tour {
+        Some(tour) => tour,
+        None => plane.tour_to_build(caller.account, &version.image).await.map_err(words)?,
+    };
+    loop {
+        let host = tour.next().map_err(|it| it.to_string())?;
+        plane.store.set_builder(version.build, host).await.map_err(words)?;
+        match plane.order(host, Order::Build(order.clone())).await {
+            Ok(()) => return Ok(()),
+            // Two hosts must not make different snapshots under one name.
+            Err(Refusal::Unanswered(_)) => return Err(SILENT.into()),
+            Err(Refusal::Unreachable(_)) => tour.refused(Refusal::Unable(SILENT.into())),
+            Err(refusal) => tour.refused(refusal),
+        }
+    }
+}
+
+fn words(error: anyhow::Error) -> String {
+    Error::from(error).message
 }

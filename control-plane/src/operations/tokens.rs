@@ -87,6 +87,7 @@ pub(crate) async fn link(
     let Config { endpoint_domain, endpoint_port, .. } = &plane.config;
     let link = Link {
         microvm,
+        host: record.host,
         endpoint: Endpoint::derived(seed.expose(), endpoint_domain.as_deref(), *endpoint_port),
         port,
         path: utf8_percent_encode(path.as_deref().unwrap_or("/"), NOT_IN_A_URL).to_string(),
@@ -121,8 +122,13 @@ fn expiry(minutes: u32) -> Result<Timestamp> {
 fn mint(plane: &Plane, record: MicrovmRecord, access: Access, minutes: u32) -> Result<ScopedToken> {
     let (microvm, endpoint, expires_at) =
         (record.placement.microvm, record.endpoint, expiry(minutes)?);
-    let token =
-        plane.seal_key.seal(&Claims { microvm, endpoint: endpoint.clone(), access, expires_at });
+    let token = plane.seal_key.seal(&Claims {
+        microvm,
+        host: record.host,
+        endpoint: endpoint.clone(),
+        access,
+        expires_at,
+    });
     Ok(ScopedToken { microvm_id: microvm, endpoint, token: token.into(), expires_at })
 }
 

@@ -88,7 +88,7 @@ pub(crate) async fn update(
 
 pub(crate) async fn delete(plane: Plane, caller: Caller, input: OnVersion) -> Result<Deletion> {
     let VersionRecord { image, version, build, .. } = input.find_to_change(&plane, &caller).await?;
-    plane.store.delete_version(build).await?;
+    plane.store.delete_version(caller.account, build).await?;
     plane.untidy.notify_one();
     Ok(Deletion {
         image_identifier: caller.image_arn(&image),

@@ -78,7 +78,7 @@ impl Store {
 
     /// Returns `false` if it is missing, is being built, or has a live microVM.
     pub(crate) async fn delete_image(&self, account: AccountId, name: &ImageName) -> Result<bool> {
-        let mut transaction = self.writer.begin().await?;
+        let mut transaction = self.begin_alone(account).await?;
         let on_image =
             |statement| query(statement).bind(account.to_string()).bind(name.to_string());
         let delete = on_image(

@@ -15,6 +15,8 @@ use super::row::Columns;
 /// The name of the account that the first start makes.
 pub const FIRST_ACCOUNT: &str = "default";
 const LONGEST_NAME: usize = 64;
+/// In a cluster nothing is signed with a new secret before every host has had time to learn of it.
+const SPREAD: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct AccessKey {
@@ -57,7 +59,7 @@ impl Store {
 
     /// Makes the account too, if need be.
     pub async fn create_key(&self, account: &str) -> Result<AccessKey> {
-        let mut transaction = self.writer.begin().await?;
+        let mut transaction = self.begin_alone(account).await?;
         if self.account(account).await?.is_none() {
             let is_name = account.starts_with(|it: char| it.is_ascii_lowercase())
                 && account.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
@@ -125,34 +127,39 @@ impl Store {
         row.await?.map(Columns).map(AccessKey::read).transpose()
     }
 
-    /// The current one, and the former for as long as that holds. The first call makes it.
+    /// The one to sign with, and another that is good too. The first call makes one.
     pub async fn token_secrets(&self) -> Result<(Secret, Option<Secret>)> {
         loop {
             let Some(row) =
                 query("SELECT * FROM token_secret").fetch_optional(&self.reader).await?
             else {
-                self.rotate_token_secret(Duration::ZERO).await?;
+                let first = query(
+                    "INSERT INTO token_secret VALUES (1, $1, $1, 0, 0) ON CONFLICT DO NOTHING",
+                );
+                first.bind(BASE64.encode(random::<32>()?)).execute(&self.writer).await?;
                 continue;
             };
-            let row = Columns(row);
+            let (row, now) = (Columns(row), Timestamp::now());
             let secret = |column| row.text::<String>(column).map(Secret::from);
-            let holds = Timestamp::now() < row.time("former_until")?;
-            return Ok((secret("value")?, holds.then_some(secret("former")?)));
+            let (value, former) = (secret("value")?, secret("former")?);
+            let is_spreading = self.shared_url.is_some() && now < row.time("rotated_at")? + SPREAD;
+            return Ok(match now < row.time("former_until")? {
+                false => (value, None),
+                true if is_spreading => (former, Some(value)),
+                true => (value, Some(former)),
+            });
         }
     }
 
     pub async fn rotate_token_secret(&self, grace: Duration) -> Result<()> {
-        let rotate = query(
-            "INSERT INTO token_secret VALUES (1, $1, $1, 0)
-             ON CONFLICT (single) DO UPDATE SET value = $1, former = token_secret.value, former_until = $2",
-        );
-        let until = if grace.is_zero() { 0 } else { (Timestamp::now() + grace).millis() };
-        Ok(rotate
+        let now = Timestamp::now();
+        query("UPDATE token_secret SET value = $1, former = value, former_until = $2, rotated_at = $3")
             .bind(BASE64.encode(random::<32>()?))
-            .bind(until)
+            .bind(if grace.is_zero() { 0 } else { (now + grace).millis() })
+            .bind(now.millis())
             .execute(&self.writer)
-            .await
-            .map(drop)?)
+            .await?;
+        Ok(())
     }
 }
 

@@ -7,8 +7,8 @@ use hearth_protocol::host::LogTarget;
 use hearth_protocol::{AccountId, Timestamp};
 use sqlx::{AnyConnection, query};
 
-use super::Store;
 use super::row::Columns;
+use super::{Store, storable};
 
 /// What a row costs besides its message, so that many short lines count for what they take.
 pub(super) const EVENT_OVERHEAD: i64 = 128;
@@ -92,7 +92,7 @@ pub(super) async fn append(
         .bind(&id)
         .bind(target.account.to_string())
         .bind(target.group)
-        .bind(target.stream)
+        .bind(storable(&target.stream))
         .bind(at.millis())
         .bind(added)
         .bind(origin);
@@ -104,12 +104,7 @@ pub(super) async fn append(
             .bind(position)
             .bind(&target.source);
         position += cost(&line);
-        // PostgreSQL's text cannot hold a null character.
-        insert
-            .bind(at.millis())
-            .bind(line.replace('\0', "\u{fffd}"))
-            .execute(&mut *database)
-            .await?;
+        insert.bind(at.millis()).bind(storable(&line)).execute(&mut *database).await?;
     }
     let trim = query("DELETE FROM log_events WHERE stream = $1 AND position < $2");
     trim.bind(id).bind(end - i64::from(cap)).execute(database).await?;

@@ -1,10 +1,10 @@
-//! MicroVMs. After the insert, only the host's events change one.
+//! MicroVMs. After the insert, only its host's events and the `fence` change one.
 
 use anyhow::Result;
 use hearth_protocol::api::{Checkpoint, Lifetime, ManagedConnector, MicrovmState, Tags};
-use hearth_protocol::host::{Epoch, LogTarget, Placement};
+use hearth_protocol::host::{LogTarget, Placement};
 use hearth_protocol::{
-    AccountId, AllowList, BuildId, Endpoint, ImageName, ImageVersion, MicrovmId, Timestamp,
+    AccountId, AllowList, BuildId, Endpoint, HostId, ImageName, ImageVersion, MicrovmId, Timestamp,
 };
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,8 @@ use super::{ClientToken, Earlier, Store};
 #[derive(Clone)]
 pub(crate) struct MicrovmRecord {
     pub(crate) placement: Placement,
+    pub(crate) host: HostId,
+    pub(crate) is_published: bool,
     pub(crate) build: BuildId,
     pub(crate) image: ImageName,
     pub(crate) version: ImageVersion,
@@ -60,7 +62,9 @@ pub(crate) struct MicrovmFilter {
 impl MicrovmRecord {
     fn read(row: Columns) -> Result<Self> {
         Ok(Self {
-            placement: Placement { microvm: row.text("id")?, epoch: Epoch(row.number("epoch")?) },
+            placement: row.placement()?,
+            host: row.text("host")?,
+            is_published: row.optional_text("parcel")?.is_some(),
             build: row.text("build")?,
             image: row.text("image")?,
             version: ImageVersion(row.number("version")?),
@@ -92,11 +96,12 @@ impl Store {
         most_mib: i64,
     ) -> Result<bool> {
         let (token, request_hash) = ClientToken::columns(token);
+        let mut transaction = self.begin_alone(account).await?;
         let inserted = query(
             "INSERT INTO microvms
                 (id, account, image, version, epoch, state, endpoint, settings, started_at, client_token, request_hash, build,
-                 name, tags, lifetime, checkpoints, allowed_egress, memory_mib)
-             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, '[]', $16, $17
+                 name, tags, lifetime, checkpoints, allowed_egress, memory_mib, host, is_awaited)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, '[]', $16, $17, $19, 1
              WHERE (EXISTS (SELECT 1 FROM versions WHERE build = $12)
                 OR EXISTS (SELECT 1 FROM microvms WHERE build = $12 AND terminated_at IS NULL))
                 AND (SELECT COALESCE(SUM(memory_mib), 0) FROM microvms WHERE account = $2 AND terminated_at IS NULL) + $17 <= $18
@@ -120,8 +125,11 @@ impl Store {
         .bind(serde_json::to_string(&microvm.allowed_egress)?)
         .bind(i64::from(microvm.memory_mib))
         .bind(most_mib)
-        .execute(&self.writer);
-        Ok(inserted.await?.rows_affected() == 1)
+        .bind(microvm.host.to_string())
+        .execute(&mut *transaction)
+        .await?;
+        transaction.commit().await?;
+        Ok(inserted.rows_affected() == 1)
     }
 
     /// Of the account's microVMs that have not ended.

@@ -130,7 +130,7 @@ impl Store {
         object: &ObjectRecord,
         most_bytes: i64,
     ) -> Result<Option<ObjectRecord>> {
-        let mut transaction = self.writer.begin().await?;
+        let mut transaction = self.begin_alone(name.account).await?;
         let replaced = name.query(REMOVE_ONE).fetch_optional(&mut *transaction).await?;
         name.query("INSERT INTO objects VALUES ($1, $2, $3, $4, $5, $6, $7)")
             .bind(&object.blob)
@@ -152,46 +152,5 @@ impl Store {
         ensure!(Columns(held).number::<i64>("bytes")? <= most_bytes, limit());
         transaction.commit().await?;
         replaced.map(Columns).map(ObjectRecord::read).transpose()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn only_our_own_old_uploads_that_no_version_names_are_collected() {
-        let dir = tempfile::tempdir().unwrap();
-        let (store, account) =
-            (Store::open_sqlite(&dir.path().join("db")).await.unwrap(), AccountId::ZERO);
-        let [unused, used, fresh] = ["a", "b", "c"].map(|it| it.repeat(64) + ".zip");
-        let (now, hour) = (Timestamp::now(), std::time::Duration::from_secs(3600));
-        let old = now - 2 * hour;
-        for (bucket, key, modified_at) in [
-            (OWN_BUCKET, &*unused, old),
-            (OWN_BUCKET, &used, old),
-            (OWN_BUCKET, &fresh, now),
-            (OWN_BUCKET, "app.zip", old),
-            ("theirs", &unused, old),
-        ] {
-            let object = ObjectRecord {
-                blob: format!("{bucket}/{key}"),
-                size: 1,
-                etag: "".into(),
-                modified_at,
-            };
-            store.put_object(ObjectName { account, bucket, key }, &object, i64::MAX).await.unwrap();
-        }
-        let version = query(
-            "INSERT INTO versions VALUES ($1, 'i', 1, '', '', '', NULL, '', NULL, '', NULL, NULL, 0, 0, $2)",
-        );
-        let version = version.bind(account.to_string()).bind(format!("s3://{OWN_BUCKET}/{used}"));
-        version.execute(&store.writer).await.unwrap();
-
-        let removed = store.remove_artifacts_before(now - hour).await.unwrap();
-        assert_eq!(
-            Vec::from_iter(removed.into_iter().map(|it| it.blob)),
-            [format!("{OWN_BUCKET}/{unused}")]
-        );
     }
 }

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use hearth_protocol::Timestamp;
+use hearth_protocol::host::{Epoch, Placement};
 use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::any::AnyRow;
@@ -35,6 +36,15 @@ impl Columns {
         let convert =
             |number| T::try_from(number).ok().with_context(|| format!("{column} is out of range"));
         self.0.try_get::<Option<i64>, _>(column)?.map(convert).transpose()
+    }
+
+    pub(super) fn flag(&self, column: &str) -> Result<bool> {
+        Ok(self.number::<i64>(column)? != 0)
+    }
+
+    /// Of a microVM's row.
+    pub(super) fn placement(&self) -> Result<Placement> {
+        Ok(Placement { microvm: self.text("id")?, epoch: Epoch(self.number("epoch")?) })
     }
 
     pub(super) fn time(&self, column: &str) -> Result<Timestamp> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hearth_protocol::api::{BuildSpec, BuildState, SnapshotSizes, Tags, VersionStatus};
 use hearth_protocol::host::LogTarget;
-use hearth_protocol::{AccountId, BuildId, ImageName, ImageVersion, Timestamp};
+use hearth_protocol::{AccountId, BuildId, HostId, ImageName, ImageVersion, Timestamp};
 use sqlx::query;
 
 use super::row::Columns;
@@ -15,6 +15,8 @@ pub(crate) struct VersionRecord {
     pub(crate) image: ImageName,
     pub(crate) version: ImageVersion,
     pub(crate) build: BuildId,
+    /// The one that builds it.
+    pub(crate) host: HostId,
     pub(crate) state: BuildState,
     pub(crate) status: VersionStatus,
     pub(crate) reason: Option<String>,
@@ -43,6 +45,7 @@ impl VersionRecord {
             image: row.text("image")?,
             version: ImageVersion(row.number("version")?),
             build: row.text("build")?,
+            host: row.text("host")?,
             state: row.text("state")?,
             status: row.text("status")?,
             reason: row.optional_text("reason")?,
@@ -61,7 +64,7 @@ impl Store {
     pub(crate) async fn add_version(&self, new: NewVersion<'_>) -> Result<Option<VersionRecord>> {
         let (account, image, now) =
             (new.account.to_string(), new.image.to_string(), Timestamp::now().millis());
-        let mut transaction = self.writer.begin().await?;
+        let mut transaction = self.begin_alone(new.account).await?;
         let claim = match new.creating {
             Some(tags) => query(
                 "INSERT INTO images VALUES ($2, $3, 'CREATING', 1, $4, $1, $1) ON CONFLICT DO NOTHING RETURNING last_version",
@@ -77,7 +80,7 @@ impl Store {
         let version = ImageVersion(Columns(claimed).number("last_version")?);
         let (token, request_hash) = ClientToken::columns(new.client_token);
         let row = query(
-            "INSERT INTO versions VALUES ($1, $2, $3, $4, 'PENDING', 'INACTIVE', NULL, $5, NULL, $6, $7, $8, $9, $9, $10)
+            "INSERT INTO versions VALUES ($1, $2, $3, $4, 'PENDING', 'INACTIVE', NULL, $5, NULL, $6, $7, $8, $9, $9, $10, $11)
              ON CONFLICT DO NOTHING RETURNING *",
         )
         .bind(&account)
@@ -90,6 +93,7 @@ impl Store {
         .bind(request_hash)
         .bind(now)
         .bind(&new.spec.code_artifact.uri)
+        .bind(HostId::LOCAL.to_string())
         .fetch_optional(&mut *transaction);
         let Some(row) = row.await? else { return Ok(None) };
         let held = query(
@@ -171,9 +175,24 @@ impl Store {
         Ok(())
     }
 
+    pub(crate) async fn set_builder(&self, build: BuildId, host: HostId) -> Result<()> {
+        let update = query("UPDATE versions SET host = $2 WHERE build = $1 AND host <> $2");
+        update.bind(build.to_string()).bind(host.to_string()).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// The builds that were recorded before then, and that no host has begun.
+    pub(crate) async fn pending_builds(&self, before: Timestamp) -> Result<Vec<VersionRecord>> {
+        let select = query(
+            "SELECT * FROM versions WHERE state IN ('PENDING', 'IN_PROGRESS') AND state = 'PENDING' AND created_at < $1",
+        );
+        let rows = select.bind(before.millis()).fetch_all(&self.reader).await?;
+        rows.into_iter().map(Columns).map(VersionRecord::read).collect()
+    }
+
     /// For a version whose build is over.
-    pub(crate) async fn delete_version(&self, build: BuildId) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
+    pub(crate) async fn delete_version(&self, account: AccountId, build: BuildId) -> Result<()> {
+        let mut transaction = self.begin_alone(account).await?;
         for statement in [
             "UPDATE images SET state = 'UPDATED' WHERE state NOT IN ('CREATING', 'UPDATING')
              AND (account, name) = (SELECT account, image FROM versions WHERE build = $1)",

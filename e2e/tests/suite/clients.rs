@@ -6,9 +6,8 @@ use aws_sdk_lambdamicrovms::config::retry::RetryConfig;
 use aws_sdk_lambdamicrovms::config::{Config, Credentials, Region};
 use aws_sdk_lambdamicrovms::error::ProvideErrorMetadata;
 use aws_sdk_lambdamicrovms::types::{MicrovmState, PortSpecification};
-use hearth_e2e::{setting, source, until};
+use hearth_e2e::{Daemon, setting, source, until};
 
-use crate::harness::daemon::Daemon;
 use crate::harness::internet::{self, PRIVATE};
 use crate::harness::{SMALL_GUESTS, World};
 

@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use hearth_e2e::{setting, source};
+use hearth_e2e::{Daemon, setting, source};
 
-use crate::harness::daemon::Daemon;
 use crate::harness::image::Contents;
 use crate::harness::registry::{self, MIRRORED, Registry};
 use crate::harness::{SMALL_GUESTS, World, fixture, internet};

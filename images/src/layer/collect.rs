@@ -11,7 +11,7 @@ use fs_err as fs;
 use tempfile::TempDir;
 
 use super::cache::{MEMOS, STEPS};
-use super::{Layer, LayerId, LayerStore, STAGING};
+use super::{Layer, LayerId, LayerStore};
 
 impl Layer {
     pub(super) fn mark_used(&self, at: SystemTime) -> io::Result<()> {
@@ -31,7 +31,7 @@ impl LayerStore {
         in_use: &HashSet<LayerId>,
         used_before: SystemTime,
     ) -> io::Result<TempDir> {
-        let trash = TempDir::new_in(self.subdir(STAGING)?)?;
+        let trash = self.staging()?;
         let is_old = |entry: &fs::DirEntry| entry.metadata()?.modified().map(|it| it < used_before);
         for entry in fs::read_dir(&self.dir)? {
             let entry = entry?;

@@ -25,6 +25,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use fs_err as fs;
 use serde::{Deserialize, Serialize, Serializer};
+use tempfile::TempDir;
 
 pub(crate) use self::cache::Key;
 pub(crate) use self::draft::Draft;
@@ -83,6 +84,9 @@ impl Serialize for Layer {
 }
 
 impl Layer {
+    /// All that makes it up, in its folder.
+    pub const FILES: [&str; 2] = [TREE, Notes::FILE];
+
     pub fn id(&self) -> LayerId {
         self.id
     }
@@ -148,13 +152,29 @@ impl LayerStore {
         draft.commit()
     }
 
+    /// A folder to put the [`Layer::FILES`] of another host's layer in.
+    pub fn staging(&self) -> io::Result<TempDir> {
+        TempDir::new_in(self.subdir(STAGING)?)
+    }
+
+    /// Names what is in `staging`, which must be synced, so that it is whole after a power cut.
+    pub fn admit(&self, id: LayerId, staging: TempDir) -> io::Result<Layer> {
+        let layer = self.layer(id);
+        match fs::rename(staging.path(), &layer.dir) {
+            // Another build has just made the same one.
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
+            renamed => renamed?,
+        }
+        fs::File::open(&self.dir)?.sync_all().map(|()| layer)
+    }
+
     /// Removes the half-written layers of a process that died.
     pub fn sweep(&self) -> io::Result<()> {
         fs::remove_dir_all(self.subdir(STAGING)?)
     }
 
     /// It has no name, and is on the store's own disk.
-    pub(crate) fn scratch_file(&self) -> io::Result<std::fs::File> {
+    pub fn scratch_file(&self) -> io::Result<std::fs::File> {
         tempfile::tempfile_in(self.subdir(STAGING)?)
     }
 

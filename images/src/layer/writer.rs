@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -18,7 +18,7 @@ use rustix::io::Errno;
 use tempfile::TempDir;
 
 use super::notes::Notes;
-use super::{Layer, LayerId, LayerStore, STAGING, TREE};
+use super::{Layer, LayerId, LayerStore, TREE};
 use crate::paths;
 use crate::tree::Attributes;
 
@@ -49,7 +49,7 @@ pub(super) struct LayerWriter<'a> {
 
 impl<'a> LayerWriter<'a> {
     pub(super) fn new(store: &'a LayerStore) -> Result<Self> {
-        let staging = TempDir::new_in(store.subdir(STAGING)?)?;
+        let staging = store.staging()?;
         let tree = staging.path().join(TREE);
         fs_err::create_dir(&tree)?;
         let root = OwnedFd::from(File::open(tree)?);
@@ -107,16 +107,8 @@ impl<'a> LayerWriter<'a> {
             set_time(&parent, name, *mtime)?;
         }
         fs_err::write(self.staging.path().join(Notes::FILE), notes)?;
-        // A layer that has its name must be whole, also after a power cut.
         fs::syncfs(&self.root)?;
-        let layer = self.store.layer(id);
-        match fs_err::rename(self.staging.path(), &layer.dir) {
-            // Another build has just made the same one.
-            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
-            renamed => renamed?,
-        }
-        File::open(&self.store.dir)?.sync_all()?;
-        Ok(layer)
+        Ok(self.store.admit(id, self.staging)?)
     }
 
     fn write(&mut self, path: &Path, node: Node, attributes: &Attributes) -> Result<()> {

@@ -44,6 +44,10 @@ pub struct Details {
     pub forked_from: Option<MicrovmId>,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
+    /// In a cluster: the name of its host.
+    pub host: Option<String>,
+    /// Whether it is at rest with its state in the cluster's bucket, and so would outlast its host.
+    pub uploaded: bool,
 }
 
 impl Details {

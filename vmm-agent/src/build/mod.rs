@@ -77,7 +77,17 @@ async fn run(services: Arc<Services>, order: BuildOrder, source: Source, stop: C
         report(BuildProgress::Began);
         make_template(&services, order, source, &log, &stop).await
     };
-    let outcome = match stop.run_until_cancelled(in_turn).await {
+    let whole = async {
+        let sizes = in_turn.await?;
+        if let Some((cluster, template)) =
+            services.cluster.as_ref().zip(services.templates.get(build))
+        {
+            log.say("Uploading the image");
+            cluster.insist_on_shipping(&template, &log).await;
+        }
+        Ok(sizes)
+    };
+    let outcome = match stop.run_until_cancelled(whole).await {
         None | Some(Err(_)) if services.stopping.is_cancelled() => Err(Failure::Interrupted),
         Some(outcome) if outcome.is_ok() || !stop.is_cancelled() => outcome,
         _ => Err(Failure::Cancelled),

@@ -24,6 +24,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use hearth_images::Layer;
+use hearth_protocol::Platform;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
@@ -48,6 +49,12 @@ impl EngineKind {
             Self::Firecracker => Attachment::Tap,
             Self::Gvisor => Attachment::Veth,
         }
+    }
+
+    /// Blocks.
+    pub(crate) fn platform(self, agent_dir: &Path) -> Result<Platform> {
+        let has_diffs = self == Self::Firecracker && sparse::keeps_holes_exactly(agent_dir)?;
+        Ok(Platform { engine: self.to_string(), cpu: origin::own_cpu()?, has_diffs })
     }
 
     /// In the agent's folder it takes `vmm`, and `engine` for what it makes anew each time. Blocks.

@@ -1,12 +1,13 @@
 //! What a snapshot was made with. It keeps its VMM beside it, since no other is sure to load it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow};
 use fs_err as fs;
+use hearth_protocol::Cpu;
 use serde::{Deserialize, Serialize};
 
 use crate::durable;
@@ -21,12 +22,6 @@ struct Origin {
     host_kernel: String,
     /// Likewise a hash. gVisor is its own kernel.
     guest_kernel: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Cpu {
-    model: String,
-    flags: BTreeSet<String>,
 }
 
 /// The VMM for new snapshots: copies of the runtime's programs, which an upgrade may overwrite.
@@ -51,7 +46,7 @@ impl Programs {
         }
         let origin = Origin {
             vmm,
-            cpu: Cpu::of_this_host()?,
+            cpu: own_cpu()?,
             host_kernel: rustix::system::uname().release().to_string_lossy().into(),
             guest_kernel: kernel.map(hash).transpose()?,
         };
@@ -67,32 +62,20 @@ impl Programs {
     }
 }
 
-/// A guest goes on using the instructions that it found at its start. On the same model, flags come
-/// and go with microcode and with the host's kernel, and mean no harm.
 pub(super) fn check_cpu(snapshot: &Path) -> Result<()> {
     let origin = durable::read_json::<Origin>(&snapshot.join(FILE))?;
     let then = origin.with_context(|| format!("{} is missing", snapshot.join(FILE).display()))?.cpu;
-    let now = Cpu::of_this_host()?;
-    let lacking = Vec::from_iter(then.flags.difference(&now.flags));
-    ensure!(
-        then.model == now.model || lacking.is_empty(),
-        "the snapshot was made on {}, and this processor lacks {lacking:?}",
-        then.model
-    );
-    Ok(())
+    own_cpu()?.obstacle(&then).map_or(Ok(()), |obstacle| Err(anyhow!(obstacle)))
 }
 
-impl Cpu {
-    fn of_this_host() -> Result<Self> {
-        let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
-        let fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-        let value =
-            |name| fields.clone().find(|it| it.0.trim() == name).map_or("", |it| it.1.trim());
-        Ok(Self {
-            model: ["vendor_id", "cpu family", "model"].map(value).join(" "),
-            flags: value("flags").split_whitespace().map(Into::into).collect(),
-        })
-    }
+pub(super) fn own_cpu() -> Result<Cpu> {
+    let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
+    let fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
+    let value = |name| fields.clone().find(|it| it.0.trim() == name).map_or("", |it| it.1.trim());
+    Ok(Cpu {
+        model: ["vendor_id", "cpu family", "model"].map(value).join(" "),
+        flags: value("flags").split_whitespace().map(Into::into).collect(),
+    })
 }
 
 fn hash(file: &Path) -> Result<String> {

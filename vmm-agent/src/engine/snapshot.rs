@@ -63,6 +63,11 @@ impl Snapshot {
         self.generations.iter().try_for_each(|dir| checksums::verify(dir))
     }
 
+    /// Whether other images are likely to have the same file in their base: a program, or a drive.
+    pub(crate) fn is_common(name: &str, metadata: &std::fs::Metadata) -> bool {
+        metadata.mode() & 0o111 != 0 || name.starts_with("layers")
+    }
+
     /// The space that one file of the base takes.
     pub(super) fn bytes(&self, file: &str) -> u64 {
         space(&self.base.join(file))

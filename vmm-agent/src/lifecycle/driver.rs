@@ -1,6 +1,7 @@
 //! The task that owns one microVM: it waits for a reason to change state, and has the change made.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hearth_protocol::api::{Lifetime, MicrovmState};
 use hearth_protocol::host::{Event, LaunchSpec};
@@ -12,6 +13,7 @@ use super::end::End;
 use super::gate::Gate;
 use super::handover::Note;
 use super::jobs::Task;
+use super::publication::{Publication, Turn};
 use super::pulse::Pulse;
 use super::queue::{Heading, Queue, Request};
 use super::saved::{Cause, Debt, Left, Manifest, SavedCheckpoint, SavedState, Suspension};
@@ -25,6 +27,8 @@ use crate::template::Template;
 
 /// Those beyond it wait to be queued.
 const QUEUED_TASKS: usize = 16;
+/// For an upload when the server stops.
+const LAST_UPLOAD_PATIENCE: Duration = Duration::from_secs(120);
 
 pub(super) struct Driver {
     pub(super) services: Arc<Services>,
@@ -43,6 +47,7 @@ pub(super) struct Driver {
     /// Of the channel that was opened last.
     pub(super) pulse: Option<Pulse>,
     pub(super) noted: Option<Note>,
+    pub(super) publication: Publication,
 }
 
 /// The two states in which a microVM rests. A stopped one is suspended, with only a disk saved.
@@ -69,11 +74,14 @@ pub(super) fn launch_child(services: &Arc<Services>, capture: Arc<Capture>, spec
     driver.spawn(Origin::Fork(capture), tasks);
 }
 
-/// Takes on a microVM that an earlier server left, running or suspended.
+/// Takes on a microVM that an earlier server left, running or suspended, or that another host had.
 pub(crate) fn adopt(services: &Arc<Services>, template: Arc<Template>, manifest: Manifest) {
     let heading = if manifest.cell().is_some() { Heading::Running } else { Heading::Suspended };
     let (mut driver, tasks) = Driver::new(services, template, manifest.spec, heading);
     driver.checkpoints = manifest.checkpoints;
+    if let Some(parcel) = manifest.parcel {
+        driver.publication.recall(parcel, heading == Heading::Running);
+    }
     driver.report_amended();
     let origin = match manifest.left {
         Left::Running(cell) => {
@@ -115,6 +123,9 @@ impl Driver {
             displaced_mib: Default::default(),
             is_saving: Default::default(),
             retry_at: Default::default(),
+            leaving: Default::default(),
+            has_left: Default::default(),
+            handover: Default::default(),
             hook_port: template.recipe.hooks.port,
             size: template.machine.size,
             queue: Queue::new(heading).into(),
@@ -122,6 +133,7 @@ impl Driver {
             tasks,
             gate: Gate::closed(),
             renewal: Default::default(),
+            held: Default::default(),
             renewing: Default::default(),
             state: MicrovmState::Pending.into(),
             reason: Default::default(),
@@ -132,6 +144,7 @@ impl Driver {
             services: Arc::clone(services),
             log: Log::new(services, instance.spec.log.clone()),
             follower: None,
+            publication: Publication::new(services, &instance),
             instance,
             saved: services.saved.of(id),
             snapshot: template.snapshot.clone(),
@@ -177,7 +190,10 @@ impl Driver {
                 (Some(Request::Terminate(end)), phase) => {
                     return Err(self.say_goodbye(phase, end).await);
                 }
-                (_, Phase::Suspended(_)) if services.stopping.is_cancelled() => return Ok(()),
+                (_, Phase::Suspended(_)) if services.stopping.is_cancelled() => {
+                    self.publish_at_last().await;
+                    return Ok(());
+                }
                 (Some(Request::Suspend(Cause::Shutdown)), Phase::Running(_))
                     if services.is_leaving() =>
                 {
@@ -201,6 +217,17 @@ impl Driver {
         }
         self.leave_running().await;
         Ok(())
+    }
+
+    /// Unless the next server is about to start.
+    async fn publish_at_last(&mut self) {
+        if !self.services.is_leaving() {
+            let publish = self.publication.publish(&self.template, Turn::Awaited);
+            let published = tokio::time::timeout(LAST_UPLOAD_PATIENCE, publish).await;
+            if let Err(error) = published.unwrap_or_else(|late| Err(late.into())) {
+                tracing::warn!("its state is on this host alone: {error:#}");
+            }
+        }
     }
 
     pub(super) fn id(&self) -> MicrovmId {

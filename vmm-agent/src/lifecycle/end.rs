@@ -4,14 +4,14 @@ use std::io;
 
 use hearth_protocol::api::Hook;
 use hearth_protocol::guest::{Ending, ExitCode};
-use hearth_protocol::host::{INTERNAL_ERROR, Refusal};
+use hearth_protocol::host::{INTERNAL_ERROR, Refusal, TERMINATED_BY_ORDER};
 
 use crate::cell::OutOfMemory;
 use crate::guest::HookError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum End {
-    #[error("Success.")]
+    #[error("{TERMINATED_BY_ORDER}")]
     Ordered,
     /// The maximum duration, or the suspended one.
     #[error("MicroVM exceeded maximum lifetime.")]
@@ -32,6 +32,9 @@ pub(crate) enum End {
     Hook(Hook, HookError),
     #[error("The host had too little memory or disk space for it.")]
     NoCapacity,
+    /// No record takes this, since its epoch has passed.
+    #[error("It has ended, or is on another host.")]
+    Evicted,
     #[error("{INTERNAL_ERROR}")]
     Fault,
 }

@@ -27,6 +27,27 @@ pub(super) enum Task {
     Checkpoint(TakeCheckpoint, Reply),
     DeleteCheckpoint(String, Reply),
     RollBack(Option<String>, Reply),
+    Release(Reply),
+}
+
+impl Task {
+    fn changes_saved_state(&self) -> bool {
+        !matches!(self, Self::Outlive(_) | Self::Capture(..) | Self::Release(_))
+    }
+
+    fn refuse(self, refusal: Refusal) {
+        match self {
+            Self::Amend(_, reply)
+            | Self::Restrict(_, reply)
+            | Self::Stop(reply)
+            | Self::Checkpoint(_, reply)
+            | Self::DeleteCheckpoint(_, reply)
+            | Self::RollBack(_, reply)
+            | Self::Release(reply) => drop(reply.send(Err(refusal))),
+            Self::Capture(_, reply) => drop(reply.send(Err(refusal))),
+            Self::Outlive(_) => {}
+        }
+    }
 }
 
 impl Instance {
@@ -67,7 +88,7 @@ impl Instance {
         self.have_done(|reply| Task::Capture(checkpoint, reply)).await
     }
 
-    async fn have_done<T>(&self, task: impl FnOnce(Reply<T>) -> Task) -> Done<T> {
+    pub(super) async fn have_done<T>(&self, task: impl FnOnce(Reply<T>) -> Task) -> Done<T> {
         let (reply, done) = oneshot::channel();
         self.tasks.send(task(reply)).await.map_err(|_| Refusal::Ended)?;
         done.await.map_err(|_| Refusal::Ended)?
@@ -77,7 +98,15 @@ impl Instance {
 impl Driver {
     pub(super) async fn carry_out(&mut self, task: Task, phase: Phase) -> Result<Phase, End> {
         let services = Arc::clone(&self.services);
+        if task.changes_saved_state()
+            && let Err(refusal) = self.publication.claim().await?
+        {
+            self.instance.put_off_retries();
+            task.refuse(refusal);
+            return Ok(phase);
+        }
         let ((phase, done), reply) = match task {
+            Task::Release(reply) => return self.release(phase, reply).await,
             Task::Capture(Some(name), reply) => {
                 let _ = reply.send(self.capture_checkpoint(&name).await);
                 return Ok(phase);

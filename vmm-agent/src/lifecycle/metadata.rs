@@ -34,6 +34,8 @@ const ROLE_NAME: &str = "execution_role";
 const RENEW_BEFORE: Duration = Duration::from_secs(20 * 60);
 /// After asking STS, so that a guest cannot make us flood it.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+/// Each wake brings new credentials, and a process may go on using those from before.
+const MOST_HELD: usize = 100;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 /// An IMDSv2 session. It is sealed, so it outlasts suspends and restarts.
@@ -89,7 +91,14 @@ impl Metadata {
             let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.ok();
             let Some((role, body)) = role.zip(body) else { return status(StatusCode::FORBIDDEN) };
             let request = Request::from_parts(head, body.to_bytes());
-            return self.services.uplink.wait().await.relay(self.microvm(), role, request).await;
+            let held = self.instance.held.lock().clone();
+            return self
+                .services
+                .uplink
+                .wait()
+                .await
+                .relay(self.microvm(), role, held, request)
+                .await;
         }
         if (&head.method, path) == (&Method::PUT, "/latest/api/token") {
             return self.begin_session(&head.headers);
@@ -158,6 +167,11 @@ impl Metadata {
         let credentials = credentials.inspect_err(
             |error| tracing::error!(id = %self.microvm(), "assuming {}: {error}", role.arn),
         );
+        let mut held = self.instance.held.lock();
+        held.retain(|it| Timestamp::now() < it.expires_at);
+        held.extend(credentials.clone());
+        let excess = held.len().saturating_sub(MOST_HELD);
+        held.drain(..excess);
         let mut renewal = self.instance.renewal.lock();
         let still_good =
             renewal.take().and_then(|it| it.0).filter(|it| Timestamp::now() < it.expires_at);

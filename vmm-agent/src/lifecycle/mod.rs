@@ -16,6 +16,7 @@
 //! [`Instance`], and can only ask: the `queue` decides what is accepted, and the `gate` holds
 //! traffic until the guest can take it. What must outlast the process is in `saved`, for a `handover`.
 //! Between changes of state the driver does `jobs`, such as the `copies` for a fork or a checkpoint.
+//! In a cluster, the `publication` of its saved state lets it make `moves` to other hosts.
 
 mod checkpoints;
 mod copies;
@@ -27,7 +28,9 @@ mod hooks;
 mod jobs;
 mod launch;
 mod metadata;
+mod moves;
 mod pressure;
+mod publication;
 mod pulse;
 mod queue;
 mod rest;
@@ -43,16 +46,18 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hearth_protocol::api::{Lifetime, MicrovmState};
-use hearth_protocol::host::{Change, LaunchSpec, Refusal};
+use hearth_protocol::host::{Change, LaunchSpec, Refusal, RoleCredentials};
 use hearth_protocol::{Egress, MicrovmId, Timestamp};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, broadcast, mpsc};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::copies::Capture;
 pub(crate) use self::driver::{adopt, launch};
 pub(crate) use self::end::End;
 pub(crate) use self::gate::Pass;
 use self::gate::{Entry, Gate};
+pub(crate) use self::moves::{Prefetched, prefetch, take};
 pub(crate) use self::pressure::{has_displaced, relieve_pressure};
 use self::queue::{Heading, Queue, Request};
 use self::saved::{Cause, Debt, SavedState};
@@ -62,7 +67,7 @@ pub(crate) use self::visit::Visit;
 use crate::capacity::Size;
 
 /// Longer than a suspend hook, a save, a load and a resume hook should ever take together.
-const LONGEST_HOLD: Duration = Duration::from_secs(180);
+pub(crate) const LONGEST_HOLD: Duration = Duration::from_secs(180);
 
 /// The microVMs of this host that have not ended.
 pub(crate) type Instances = RwLock<HashMap<MicrovmId, Arc<Instance>>>;
@@ -80,6 +85,11 @@ pub(crate) struct Instance {
     is_saving: AtomicBool,
     /// After a save or a wake has failed, when the next may be tried unasked.
     retry_at: Mutex<Option<Timestamp>>,
+    /// Written while it is being handed to another host, and read by each order meanwhile.
+    leaving: Arc<tokio::sync::RwLock<()>>,
+    has_left: AtomicBool,
+    /// While it is published and waits for another host. Cancelling it ends the wait.
+    handover: Mutex<Option<CancellationToken>>,
     /// The port of the app's hooks, if it has any.
     pub(crate) hook_port: Option<u16>,
     pub(crate) size: Size,
@@ -89,6 +99,8 @@ pub(crate) struct Instance {
     gate: Gate,
     /// The credentials of its role, since its last wake.
     renewal: Mutex<Option<metadata::Renewal>>,
+    /// All that it has been given, as far as they have not expired.
+    held: Mutex<Vec<RoleCredentials>>,
     renewing: tokio::sync::Mutex<()>,
     state: Mutex<MicrovmState>,
     reason: Mutex<Option<String>>,

@@ -66,7 +66,7 @@ impl Instance {
             && self.may_be_tried()
     }
 
-    fn may_be_tried(&self) -> bool {
+    pub(super) fn may_be_tried(&self) -> bool {
         self.retry_at.lock().is_none_or(|at| at.remaining().is_zero())
     }
 }

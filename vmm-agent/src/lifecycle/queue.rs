@@ -65,6 +65,10 @@ impl Queue {
         Ok(())
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
     pub(super) fn take(&mut self) -> Option<Request> {
         let request = self.waiting.pop_front()?;
         self.current = request.heading();

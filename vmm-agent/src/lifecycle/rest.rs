@@ -148,17 +148,25 @@ impl Driver {
     }
 
     /// Lets go of the kept process if it dies, or memory runs short, and has the pool get ready for
-    /// a wake without it. Never returns.
+    /// a wake without it. Meanwhile its state is published, if there is a cluster.
     async fn while_suspended(&mut self) -> Result<Request, End> {
+        let Self { services, instance, template, snapshot, guest, publication, .. } = self;
+        let keep_process = async {
+            if let Some(kept) = guest {
+                tokio::select! {
+                    _ = kept.cell().ended() => {}
+                    () = services.capacity.becomes_tight() => {}
+                }
+            }
+            *guest = None;
+            services.capacity.eases().await;
+            services.pool.expect(template, snapshot, &instance.spec().egress);
+            pending().await
+        };
         tokio::select! {
-            _ = self.guest_ends(), if self.guest.is_some() => {}
-            () = self.services.capacity.becomes_tight(), if self.guest.is_some() => {}
-            else => {}
+            never = keep_process => never,
+            end = publication.keep_up(template) => Err(end),
         }
-        self.guest = None;
-        self.services.capacity.eases().await;
-        self.services.pool.expect(&self.template, &self.snapshot, &self.instance.spec().egress);
-        pending().await
     }
 
     async fn guest_ends(&self) -> anyhow::Error {

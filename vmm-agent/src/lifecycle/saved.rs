@@ -5,8 +5,9 @@
 //! microvms/<id>/running.json     names its cell, and counts only without the above
 //! microvms/<id>/owes-*           see `Debt`
 //! microvms/<id>/checkpoints.json names the generations that are checkpoints
+//! microvms/<id>/parcel.json      in a cluster, names the last state that it has tried to publish
 //! microvms/<id>/<generation>/    the engine's files
-//! microvms/capture-*/            a copy that is on its way to a child, a checkpoint or an image
+//! microvms/capture-*/            a copy that is on its way to a child, a checkpoint, an image or this host
 //! ```
 //!
 //! Memory and disk are valid only as a pair, and a running guest changes its disk. So a state
@@ -14,10 +15,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fs_err as fs;
 use hearth_protocol::api::Checkpoint;
-use hearth_protocol::host::LaunchSpec;
+use hearth_protocol::cluster::Parcel;
+use hearth_protocol::host::{LaunchSpec, Placement};
 use hearth_protocol::{MicrovmId, Timestamp};
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -31,6 +33,7 @@ const MANIFEST: &str = "suspended.json";
 const PASSED: &str = "passed.json";
 const RUNNING: &str = "running.json";
 const CHECKPOINTS: &str = "checkpoints.json";
+const PARCEL: &str = "parcel.json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,7 +42,7 @@ pub(super) enum Cause {
     Order,
     /// A deadline, a fork, a stop or the like, which no hook's failure may turn into an end.
     Own,
-    /// The server is stopping. The microVM comes back unasked.
+    /// The server is stopping, or its host is being drained. The microVM comes back unasked.
     Shutdown,
     /// The host is short of memory. Likewise, once that has passed.
     Pressure,
@@ -68,9 +71,11 @@ pub(crate) struct Manifest {
     pub(crate) base: PathBuf,
     #[serde(flatten)]
     pub(super) left: Left,
-    /// Read from their own file.
+    /// These two are read from their own files.
     #[serde(skip)]
     pub(super) checkpoints: Vec<SavedCheckpoint>,
+    #[serde(skip)]
+    pub(super) parcel: Option<Parcel>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,7 +92,7 @@ pub(super) enum Left {
 
 impl Manifest {
     fn new(spec: LaunchSpec, snapshot: &Snapshot, left: Left) -> Self {
-        Self { spec, base: snapshot.base_name(), left, checkpoints: Vec::new() }
+        Self { spec, base: snapshot.base_name(), left, checkpoints: Vec::new(), parcel: None }
     }
 
     pub(crate) fn cell(&self) -> Option<&Address> {
@@ -115,14 +120,8 @@ impl SavedStates {
         let mut manifests = Vec::new();
         for entry in fs::read_dir(&dir)? {
             let entry = entry?.path();
-            // Only a power cut garbles this one, and no guest runs on through that.
-            let running = || durable::read_json(&entry.join(RUNNING)).ok().flatten();
-            match durable::read_json(&entry.join(MANIFEST))?.or_else(running) {
-                Some(manifest) => {
-                    let checkpoints =
-                        durable::read_json(&entry.join(CHECKPOINTS))?.unwrap_or_default();
-                    manifests.push(Manifest { checkpoints, ..manifest });
-                }
+            match (SavedState { dir: entry.clone() }).read()? {
+                Some(manifest) => manifests.push(manifest),
                 None => fs::remove_dir_all(entry)?,
             }
         }
@@ -131,6 +130,13 @@ impl SavedStates {
 
     pub(super) fn new_capture(&self) -> Result<TempDir> {
         Ok(TempDir::with_prefix_in("capture-", &self.dir)?)
+    }
+
+    /// In a capture. It is no microVM's until it has been [moved in](SavedState::move_in).
+    pub(super) fn new_arrival(&self) -> Result<(TempDir, SavedState)> {
+        let capture = self.new_capture()?;
+        let arrival = SavedState { dir: capture.path().join("arrival") };
+        Ok((capture, arrival.make().map(|()| arrival)?))
     }
 
     pub(super) fn of(&self, microvm: MicrovmId) -> SavedState {
@@ -144,6 +150,53 @@ pub(super) struct SavedState {
 }
 
 impl SavedState {
+    pub(super) fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    fn read(&self) -> Result<Option<Manifest>> {
+        // Only a power cut garbles this one, and no guest runs on through that.
+        let running = || durable::read_json(&self.dir.join(RUNNING)).ok().flatten();
+        let Some(manifest) = durable::read_json(&self.dir.join(MANIFEST))?.or_else(running) else {
+            return Ok(None);
+        };
+        let checkpoints = durable::read_json(&self.dir.join(CHECKPOINTS))?.unwrap_or_default();
+        Ok(Some(Manifest {
+            checkpoints,
+            parcel: durable::read_json(&self.dir.join(PARCEL))?,
+            ..manifest
+        }))
+    }
+
+    /// The entries of its folder that another host needs.
+    pub(super) fn belongings(&self) -> Result<Vec<std::ffi::OsString>> {
+        let mut names = vec![MANIFEST.into()];
+        for entry in fs::read_dir(&self.dir)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() || entry.file_name() == CHECKPOINTS {
+                names.push(entry.file_name());
+            }
+        }
+        Ok(names)
+    }
+
+    pub(super) fn note_parcel(&self, parcel: &Parcel) -> Result<()> {
+        durable::write_json(&self.dir.join(PARCEL), parcel)
+    }
+
+    /// For one that has come from another host in `parcel`.
+    pub(super) fn relabel(&self, placement: Placement, parcel: &Parcel) -> Result<Manifest> {
+        self.note_parcel(parcel)?;
+        let mut manifest = self.read()?.context("the parcel has no manifest")?;
+        manifest.spec.placement = placement;
+        durable::write_json(&self.dir.join(MANIFEST), &manifest).map(|()| manifest)
+    }
+
+    pub(super) fn move_in(&self, arrival: &Self) -> Result<()> {
+        durable::clear(&self.dir)?;
+        Ok(durable::rename(&arrival.dir, &self.dir)?)
+    }
+
     pub(super) fn new_generation(&self) -> Result<PathBuf> {
         self.make()?;
         Ok(tempfile::Builder::new().prefix("generation-").tempdir_in(&self.dir)?.keep())

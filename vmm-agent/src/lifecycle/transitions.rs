@@ -10,11 +10,11 @@ use tracing::{Instrument, debug_span, instrument};
 
 use super::driver::{Driver, Phase};
 use super::end::End;
-use super::metadata;
 use super::pulse::Pulse;
 use super::queue::Heading;
 use super::rest::idle_time;
 use super::saved::{Cause, Debt, SavedState, Suspension};
+use super::{Instance, metadata};
 use crate::blocking::blocking;
 use crate::engine::{Content, Snapshot};
 use crate::guest::{Channel, Guest};
@@ -30,6 +30,12 @@ pub(super) struct Unfit;
 pub(super) fn why_not_woken(error: &anyhow::Error) -> String {
     tracing::error!("it stays at rest, as it could not be woken: {error:#}");
     error.downcast_ref().map_or_else(|| End::caused_by(error).to_string(), Unfit::to_string)
+}
+
+impl Instance {
+    pub(super) fn put_off_retries(&self) {
+        *self.retry_at.lock() = Some(Timestamp::now() + RETRY);
+    }
 }
 
 impl Driver {
@@ -109,6 +115,9 @@ impl Driver {
     pub(super) async fn resume(&mut self, suspension: Suspension) -> Result<Phase, End> {
         self.instance.displaced_mib.lock().take();
         self.report(MicrovmState::Pending, None);
+        if let Err(refusal) = self.publication.claim().await? {
+            return Ok(self.stay_for_now(suspension, refusal.to_string()));
+        }
         if self.snapshot.content == Content::Disk {
             return Ok(self.boot(suspension).await);
         }
@@ -123,13 +132,9 @@ impl Driver {
             };
             self.back_to_disk(suspension).await;
             if !was_kept {
-                let is_owed = matches!(suspension.cause, Cause::Pressure | Cause::Shutdown);
-                let comes_back = is_owed && !error.is::<Unfit>();
-                let phase = self.stay_at_rest(suspension, why_not_woken(&error));
-                if comes_back {
-                    self.displace(self.snapshot.own_bytes() >> 20);
-                }
-                return Ok(phase);
+                let stay =
+                    if error.is::<Unfit>() { Self::stay_at_rest } else { Self::stay_for_now };
+                return Ok(stay(self, suspension, why_not_woken(&error)));
             }
             tracing::warn!("waking it from disk, as its process failed: {error:#}");
         }
@@ -154,8 +159,17 @@ impl Driver {
         Phase::Suspended(suspension)
     }
 
+    /// The same, but one that is to come back unasked is tried again.
+    fn stay_for_now(&mut self, suspension: Suspension, reason: String) -> Phase {
+        let phase = self.stay_at_rest(suspension, reason);
+        if matches!(suspension.cause, Cause::Pressure | Cause::Shutdown) {
+            self.displace(self.snapshot.own_bytes() >> 20);
+        }
+        phase
+    }
+
     pub(super) fn fall_back(&mut self, heading: Heading) {
-        *self.instance.retry_at.lock() = Some(Timestamp::now() + RETRY);
+        self.instance.put_off_retries();
         self.instance.queue.lock().redirect(heading);
     }
 

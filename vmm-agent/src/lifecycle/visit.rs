@@ -58,6 +58,10 @@ impl Visit {
         }
     }
 
+    pub(crate) fn has_left(&self) -> bool {
+        self.instance.has_left()
+    }
+
     /// Returns when the guest runs on a newer channel, or its processes are gone.
     pub(crate) async fn outdated(&self) {
         let _ = self.instance.gate.stamp.subscribe().wait_for(|it| *it != self.pass.stamp).await;

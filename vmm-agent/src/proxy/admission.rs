@@ -1,17 +1,15 @@
 //! Decides whether a request may reach a guest, and answers as AWS does when it may not.
 
-use std::sync::Arc;
-
 use axum::body::Body;
 use hearth_protocol::api::Hook;
 use hearth_protocol::token::{Access, Claims, DEFAULT_PORT, ERROR_HEADER, Link, PORT_HEADER};
-use hearth_protocol::{Endpoint, MicrovmId, SealError, Sealed, Timestamp};
+use hearth_protocol::{Endpoint, HostId, MicrovmId, SealError, Sealed, Timestamp};
 use http::request::Parts;
-use http::{HeaderValue, Method, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 
-use super::Proxy;
 use super::websocket::Offer;
+use super::{Proxy, Via};
 use crate::lifecycle::{Instance, Pass};
 
 #[derive(Clone, Copy, Debug)]
@@ -87,63 +85,61 @@ impl Proxy {
             SealError::Forged => Denial::ForeignToken,
         })
     }
+}
 
-    pub(super) fn instance(&self, microvm: MicrovmId) -> Option<Arc<Instance>> {
-        self.services.instances.read().get(&microvm).cloned()
-    }
-
-    /// Only a request with a good credential learns whether the microVM exists, wakes it, or counts
-    /// as its activity.
-    pub(super) async fn admit(
-        &self,
-        credential: Credential,
-        request: &Parts,
-        offer: &Offer,
-    ) -> Result<Admitted, Denial> {
-        let (microvm, endpoint, port) = match credential {
-            Credential::Link(Link { microvm, endpoint, port, .. }) => {
-                (microvm, endpoint, Some(port))
+/// Only a request with a good credential learns whether the microVM exists, wakes it, or counts as
+/// its activity.
+pub(super) async fn admit(
+    instance: Option<&Instance>,
+    credential: &Credential,
+    request: &Parts,
+    offer: &Offer,
+) -> Result<Admitted, Denial> {
+    let (endpoint, port) = match credential {
+        Credential::Link(Link { endpoint, port, .. }) => (endpoint, Some(*port)),
+        Credential::Token(Claims { endpoint, access, .. }) => {
+            let port = header(request, PORT_HEADER).or(offer.port.as_deref());
+            let port = port.map_or(Ok(DEFAULT_PORT), str::parse);
+            let port =
+                port.map_err(|_| Denial::BadRequest("X-aws-proxy-port is not a port number"))?;
+            match access {
+                Access::Ports(ports) if ports.contains(port) => (endpoint, Some(port)),
+                Access::Shell => (endpoint, None),
+                _ => return Err(Denial::PortNotAllowed),
             }
-            Credential::Token(Claims { microvm, endpoint, access, .. }) => {
-                let port = header(request, PORT_HEADER).or(offer.port.as_deref());
-                let port = port.map_or(Ok(DEFAULT_PORT), str::parse);
-                let port =
-                    port.map_err(|_| Denial::BadRequest("X-aws-proxy-port is not a port number"))?;
-                match access {
-                    Access::Ports(ports) if ports.contains(port) => (microvm, endpoint, Some(port)),
-                    Access::Shell => (microvm, endpoint, None),
-                    _ => return Err(Denial::PortNotAllowed),
-                }
-            }
-        };
-        if request.method == Method::CONNECT {
-            return Err(Denial::BadRequest("CONNECT is not supported"));
         }
-
-        let instance = self.instance(microvm).ok_or(Denial::MicrovmUnreachable)?;
-        if port.is_some() && !instance.spec.has_ingress {
-            return Err(Denial::NoIngress);
-        }
-        // On every port, since one server may well listen on two.
-        if instance.hook_port.is_some() && could_be_a_hook(request.uri.path()) {
-            return Err(Denial::HookPath);
-        }
-        if instance.is_crowded() {
-            return Err(Denial::Crowded);
-        }
-        let pass = instance.admit().await.ok_or(Denial::MicrovmUnreachable)?;
-        Ok(Admitted { pass, endpoint, port })
+    };
+    let instance = instance.ok_or(Denial::MicrovmUnreachable)?;
+    if port.is_some() && !instance.spec.has_ingress {
+        return Err(Denial::NoIngress);
     }
+    // On every port, since one server may well listen on two.
+    if instance.hook_port.is_some() && could_be_a_hook(request.uri.path()) {
+        return Err(Denial::HookPath);
+    }
+    if instance.is_crowded() {
+        return Err(Denial::Crowded);
+    }
+    let pass = instance.admit().await.ok_or(Denial::MicrovmUnreachable)?;
+    Ok(Admitted { pass, endpoint: endpoint.clone(), port })
 }
 
 impl Credential {
-    /// `dialled` is the name or address that the connection was made to.
-    pub(super) fn check(&self, dialled: &str, request: &Parts) -> Result<(), Denial> {
+    /// With the host that it was on when this was made.
+    pub(super) fn microvm(&self) -> (MicrovmId, HostId) {
+        let (Self::Token(Claims { microvm, host, .. }) | Self::Link(Link { microvm, host, .. })) =
+            self;
+        (*microvm, *host)
+    }
+
+    pub(super) fn check(&self, via: Via, request: &Parts) -> Result<(), Denial> {
         let (Self::Token(Claims { endpoint, expires_at, .. })
         | Self::Link(Link { endpoint, expires_at, .. })) = self;
         // Over HTTP/2 a client may reuse a connection for any name that its certificate covers.
         let is_own = |host: &str| host.eq_ignore_ascii_case(endpoint.host());
-        if !(is_own(dialled) || request.uri.host().is_some_and(is_own)) {
+        if let Via::Client(dialled) = via
+            && !(is_own(dialled) || request.uri.host().is_some_and(is_own))
+        {
             return Err(Denial::ForeignToken);
         }
         match self {

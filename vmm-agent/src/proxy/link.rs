@@ -7,6 +7,7 @@ use http::header::{CACHE_CONTROL, COOKIE, LOCATION, ORIGIN, REFERRER_POLICY, SET
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 
+use super::Via;
 use super::admission::{Credential, Denial, header};
 
 /// With this prefix, a browser lets no neighbour in the domain set it.
@@ -17,11 +18,11 @@ const ATTRIBUTES: &str = "Path=/; Secure; HttpOnly; SameSite=None; Partitioned";
 pub(super) fn redeem(
     link: Link,
     sealed: &str,
-    dialled: &str,
+    via: Via,
     request: &Parts,
 ) -> Result<Response<Body>, Denial> {
     let location = format!("{}{}", link.endpoint.url(), link.path);
-    Credential::Link(link).check(dialled, request)?;
+    Credential::Link(link).check(via, request)?;
     let response = Response::builder()
         .status(StatusCode::SEE_OTHER)
         .header(LOCATION, location)

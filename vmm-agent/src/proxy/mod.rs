@@ -1,12 +1,13 @@
 //! The endpoints: TLS in, a token checked, and the request streamed to the guest and back.
 //!
 //! One listener serves all microVMs. A token names its microVM, and is good only at that one's
-//! own address or name.
+//! own address or name. In a cluster, a request for another host's microVM is sent `onward`.
 
 mod admission;
 mod forward;
 mod inside;
 pub(crate) mod link;
+mod onward;
 mod route;
 mod shell;
 pub(crate) mod websocket;
@@ -26,6 +27,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tracing::{Instrument, debug_span};
 
+pub(crate) use self::onward::Via;
 use crate::Certificates;
 use crate::agent::Services;
 
@@ -85,7 +87,7 @@ impl Proxy {
         let service = service_fn(|request| {
             has_asked.notify_one();
             let (proxy, dialled) = (Arc::clone(&self), Arc::clone(&dialled));
-            async move { Ok::<_, Infallible>(proxy.answer(&dialled, request).await) }
+            async move { Ok::<_, Infallible>(proxy.answer(Via::Client(&dialled), request).await) }
         });
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1()

@@ -23,6 +23,11 @@ impl Check {
         Self { subject: subject.into(), problem: (!holds).then(|| problem.into()), is_vital: true }
     }
 
+    /// What a host needs besides, to be one of a cluster.
+    pub fn for_cluster() -> [Self; 2] {
+        [Self::program("tar", "tar"), Self::program("zstd", "zstd")]
+    }
+
     pub(super) fn program(name: &str, package: &str) -> Self {
         // An ordinary user's path lacks the folders that root's has.
         let path = std::env::var_os("PATH").unwrap_or_default();

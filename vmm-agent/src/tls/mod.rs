@@ -1,83 +1,89 @@
 //! The certificate that each connection gets: for its loopback address, or for the operator's domain.
 
-mod authority;
+mod domain;
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use rcgen::SanType;
+use anyhow::Result;
+use hearth_protocol::cluster::{Certified, EndpointTls};
+use hearth_wire::Authority;
+use rcgen::{KeyPair, SanType};
 use rustls::ServerConfig;
-use rustls::client::verify_server_name;
 use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
-use rustls::sign::CertifiedKey;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::{CertifiedKey, SigningKey};
 use tokio_rustls::TlsAcceptor;
 
-use self::authority::Authority;
-
-/// Endpoints are named `<uuid>.<name>`.
-#[derive(Clone, Debug)]
-pub struct Domain {
-    pub name: String,
-    /// PEM files for `*.<name>`: the chain and its key. Without them, Hearth signs its own.
-    pub certificate: Option<(PathBuf, PathBuf)>,
-}
+pub use self::domain::Domain;
+use crate::durable;
 
 #[derive(Clone)]
 pub struct Certificates {
-    sources: Arc<Sources>,
+    source: Arc<Source>,
     /// Cloned for each connection, which so shares its cache of sessions.
     tls: ServerConfig,
 }
 
 #[derive(Debug)]
-struct Sources {
-    loopback: Authority,
-    domain: Option<DomainSource>,
+enum Source {
+    Operators(Arc<CertifiedKey>),
+    /// It takes microseconds, so each connection gets a new one, and none expires or piles up.
+    Own(Box<Signer>),
 }
 
 #[derive(Debug)]
-enum DomainSource {
-    Operators(Arc<CertifiedKey>),
-    Own(Box<Authority>, SanType),
+struct Signer {
+    authority: Authority,
+    /// Without it, each is for the address that was dialled.
+    wildcard: Option<SanType>,
+    /// All its certificates share one key, which lives in memory only.
+    key: KeyPair,
+    signing_key: Arc<dyn SigningKey>,
 }
 
 impl Certificates {
-    /// Blocks.
+    /// Makes an authority in `dir`, if it needs one and has none. Blocks.
     pub(crate) fn open(dir: &Path, domain: Option<&Domain>) -> Result<Self> {
-        let domain = domain.map(|Domain { name, certificate }| match certificate {
-            Some((chain, key)) => {
-                read(name, chain, key).map(|it| DomainSource::Operators(it.into()))
+        let name = domain.map(|it| &*it.name);
+        if let Some(certified) = domain.map(Domain::operators).transpose()?.flatten() {
+            return Self::new(name, &EndpointTls::Certificate(certified));
+        }
+        let file = domain.map_or(dir.join("authority.json"), |it| it.authority_file(dir));
+        let authority = match durable::read_json(&file)? {
+            Some(stored) => stored,
+            None => Authority::generate(name)
+                .and_then(|it| durable::write_json(&file, &it).map(|()| it))?,
+        };
+        Self::new(name, &EndpointTls::Authority(authority))
+    }
+
+    pub fn new(domain: Option<&str>, tls: &EndpointTls) -> Result<Self> {
+        let source = Arc::new(match tls {
+            EndpointTls::Certificate(certified) => {
+                Source::Operators(domain::paired(certified)?.into())
             }
-            None => {
-                let wildcard = SanType::DnsName(format!("*.{name}").try_into()?);
-                Ok(DomainSource::Own(Authority::open(dir, Some(name))?.into(), wildcard))
+            EndpointTls::Authority(authority) => {
+                Source::Own(Signer::new(authority, domain)?.into())
             }
-        });
-        let sources = Arc::new(Sources {
-            loopback: Authority::open(dir, None)?,
-            domain: domain.transpose()?,
         });
         let resolver =
-            Resolver { sources: Arc::clone(&sources), address: Ipv4Addr::LOCALHOST.into() };
+            Resolver { source: Arc::clone(&source), address: Ipv4Addr::LOCALHOST.into() };
         let tls = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(resolver));
-        Ok(Self { sources, tls })
+        Ok(Self { source, tls })
     }
 
     /// The authority, in PEM, that clients must trust besides the public ones. It is empty if the
     /// certificate is the operator's.
     pub fn authority(&self) -> &str {
-        match &self.sources.domain {
-            None => &self.sources.loopback.certificate,
-            Some(DomainSource::Own(authority, _)) => &authority.certificate,
-            Some(DomainSource::Operators(_)) => "",
+        match &*self.source {
+            Source::Own(signer) => signer.authority.certificate(),
+            Source::Operators(_) => "",
         }
     }
 
@@ -89,43 +95,48 @@ impl Certificates {
     /// For a connection to an endpoint that arrived at `address`.
     pub(crate) fn endpoint_acceptor(&self, address: IpAddr) -> TlsAcceptor {
         let mut tls = self.tls.clone();
-        tls.cert_resolver = Arc::new(Resolver { sources: Arc::clone(&self.sources), address });
+        tls.cert_resolver = Arc::new(Resolver { source: Arc::clone(&self.source), address });
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Arc::new(tls).into()
     }
 }
 
+impl Signer {
+    fn new(authority: &Certified, domain: Option<&str>) -> Result<Self> {
+        let key = KeyPair::generate()?;
+        let wildcard = domain.map(|name| format!("*.{name}").try_into()).transpose()?;
+        Ok(Self {
+            authority: Authority::load(authority)?,
+            wildcard: wildcard.map(SanType::DnsName),
+            signing_key: aws_lc_rs::sign::any_ecdsa_type(
+                &PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+            )?,
+            key,
+        })
+    }
+
+    fn certify(&self, address: IpAddr) -> Result<CertifiedKey> {
+        let name = self.wildcard.clone().unwrap_or(SanType::IpAddress(address));
+        let chain = vec![self.authority.certify_server(name, &self.key)?.into()];
+        Ok(CertifiedKey::new(chain, Arc::clone(&self.signing_key)))
+    }
+}
+
 #[derive(Debug)]
 struct Resolver {
-    sources: Arc<Sources>,
+    source: Arc<Source>,
     address: IpAddr,
 }
 
 impl ResolvesServerCert for Resolver {
     fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
-        let signed = match &self.sources.domain {
-            Some(DomainSource::Operators(certified)) => return Some(Arc::clone(certified)),
-            Some(DomainSource::Own(authority, wildcard)) => authority.certify(wildcard.clone()),
-            None => self.sources.loopback.certify(SanType::IpAddress(self.address)),
+        let signed = match &*self.source {
+            Source::Operators(certified) => return Some(Arc::clone(certified)),
+            Source::Own(signer) => signer.certify(self.address),
         };
         signed
             .inspect_err(|error| tracing::error!("signing a certificate: {error:#}"))
             .ok()
             .map(Arc::new)
     }
-}
-
-pub(crate) fn read(domain: &str, chain_file: &Path, key_file: &Path) -> Result<CertifiedKey> {
-    let chain = CertificateDer::pem_file_iter(chain_file).and_then(Iterator::collect);
-    let chain = chain.with_context(|| format!("reading the certificate {chain_file:?}"))?;
-    let key = PrivateKeyDer::from_pem_file(key_file)
-        .with_context(|| format!("reading the key {key_file:?}"))?;
-    let certified = CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider())
-        .with_context(|| {
-            format!("pairing the key {key_file:?} with the certificate {chain_file:?}")
-        })?;
-    let any_endpoint = format!("any-microvm.{domain}").try_into()?;
-    verify_server_name(&ParsedCertificate::try_from(certified.end_entity_cert()?)?, &any_endpoint)
-        .with_context(|| format!("the certificate {chain_file:?} is not for *.{domain}"))?;
-    Ok(certified)
 }

@@ -1,9 +1,8 @@
 //! Fetches a build's zip from a bucket elsewhere, with the credentials that the operator gave for it.
 
 use anyhow::{Result, anyhow};
+use hearth_protocol::cluster::Bucket;
 use object_store::ObjectStoreExt;
-use object_store::aws::AmazonS3Builder;
-use object_store::{ClientOptions, RetryConfig};
 
 use super::blobs::Promised;
 use crate::store::ObjectRecord;
@@ -16,20 +15,14 @@ impl ControlPlane {
         bucket: &OutsideBucket,
         key: &str,
     ) -> Result<ObjectRecord> {
-        let mut s3 = AmazonS3Builder::new()
-            .with_bucket_name(&bucket.name)
-            .with_region(&bucket.region)
-            .with_access_key_id(&bucket.access_key_id)
-            .with_secret_access_key(bucket.secret_access_key.expose())
-            .with_retry(RetryConfig { max_retries: 3, ..RetryConfig::default() })
-            // Each piece has a time limit, so the whole needs none.
-            .with_client_options(
-                ClientOptions::new().with_timeout_disabled().with_allow_http(true),
-            );
-        if let Some(url) = &bucket.url {
-            s3 = s3.with_endpoint(url);
-        }
-        let (s3, key) = (s3.build()?, object_store::path::Path::parse(key)?);
+        let s3 = crate::bucket::connect(&Bucket {
+            name: bucket.name.clone(),
+            url: bucket.url.clone(),
+            region: bucket.region.clone(),
+            access_key_id: Some(bucket.access_key_id.clone()),
+            secret_access_key: Some(bucket.secret_access_key.clone()),
+        })?;
+        let key = object_store::path::Path::parse(key)?;
         let object =
             tokio::time::timeout(std::time::Duration::from_secs(60), s3.get(&key)).await??;
         self.store_blob(object.into_stream(), Promised::default())

@@ -63,9 +63,9 @@ impl Ours {
         let mut database = SqliteConnection::connect(&format!("sqlite:{}", file.display())).await?;
         let copy = sqlx::query(
             "WITH RECURSIVE copies(number) AS (SELECT 1 UNION ALL SELECT number + 1 FROM copies WHERE number < $1)
-             INSERT INTO microvms (id, account, image, version, build, epoch, state, reason, endpoint,
+             INSERT INTO microvms (id, account, image, version, build, host, epoch, state, reason, endpoint,
                 tags, settings, lifetime, checkpoints, allowed_egress, memory_mib, started_at, terminated_at)
-             SELECT 'microvm-' || lower(hex(randomblob(16))), account, image, version, build, epoch, state, reason, endpoint,
+             SELECT 'microvm-' || lower(hex(randomblob(16))), account, image, version, build, host, epoch, state, reason, endpoint,
                 tags, settings, lifetime, checkpoints, allowed_egress, memory_mib, started_at - number, terminated_at
              FROM copies, (SELECT * FROM microvms WHERE terminated_at IS NOT NULL LIMIT 1)",
         );

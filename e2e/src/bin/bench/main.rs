@@ -8,6 +8,7 @@ mod apps;
 mod bare;
 mod builds;
 mod bursts;
+mod cluster;
 mod crowds;
 mod disks;
 mod inside;
@@ -81,7 +82,10 @@ impl Bench {
             ("inside", App::Python) => inside::measure(self).await,
             ("build", App::Python) => builds::measure(self).await,
             ("api", App::Python) => api::measure(self).await,
-            ("inside" | "build" | "api", _) => Ok(Vec::new()),
+            ("cluster", App::Python) if !is_emulated() => {
+                cluster::measure(&self.project, self.runs)
+            }
+            ("inside" | "build" | "api" | "cluster", _) => Ok(Vec::new()),
             _ => bail!("there is no part {part:?}"),
         }
     }

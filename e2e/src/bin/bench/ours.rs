@@ -22,13 +22,15 @@ pub(crate) enum Pool {
 
 impl Pool {
     /// The patience is for guests that are held still.
-    fn config(self) -> String {
+    pub(crate) fn config(self) -> String {
         let pool = if self == Self::Off { "pool_mib = 0" } else { "" };
         format!("burst_factor = 1\nguest_patience_seconds = 3600\n{pool}")
     }
 }
 
 pub(crate) struct Ours {
+    /// In a cluster, the host that is to run the microVMs. `server` then is a control plane.
+    pub(crate) agent: Option<Server>,
     pub(crate) server: Server,
     pub(crate) client: Client,
     pool: Pool,
@@ -41,9 +43,21 @@ impl Ours {
     }
 
     pub(crate) async fn start_in(dir: TempDir, pool: Pool, project: &Project) -> Result<Self> {
-        let server = Server::start_in(dir, &pool.config())?;
-        let ours = Self { client: server.client(), server, pool };
+        Self::around(Server::start_in(dir, &pool.config())?, None, pool, project).await
+    }
+
+    pub(crate) async fn around(
+        server: Server,
+        agent: Option<Server>,
+        pool: Pool,
+        project: &Project,
+    ) -> Result<Self> {
+        let ours = Self { client: server.client(), agent, server, pool };
         ours.build(project).await.map(|()| ours)
+    }
+
+    fn host(&self) -> &Server {
+        self.agent.as_ref().unwrap_or(&self.server)
     }
 
     /// Stops the server, and returns how long the next takes to be ready.
@@ -59,7 +73,7 @@ impl Ours {
     /// Waits until the server has made guests ahead for so many launches, and the machine is quiet.
     pub(crate) async fn stocked(&self, count: usize) -> Result<()> {
         let ready =
-            || if self.pool == Pool::On { self.server.pool() } else { self.server.spares() };
+            || if self.pool == Pool::On { self.host().pool() } else { self.host().spares() };
         until("the pool is stocked", async || ready().len() >= count).await;
         settle().await
     }
@@ -69,10 +83,10 @@ impl Ours {
         &self,
         project: &Project,
     ) -> Result<(Duration, Microvm, bool)> {
-        let pool = self.server.pool();
+        let pool = self.host().pool();
         let (time, microvm) = self.launch(project).await?;
         let is_hit =
-            self.server.cell(microvm.summary.microvm_id).is_some_and(|it| pool.contains(&it));
+            self.host().cell(microvm.summary.microvm_id).is_some_and(|it| pool.contains(&it));
         Ok((time, microvm, is_hit))
     }
 
@@ -134,7 +148,7 @@ impl Ours {
     pub(crate) async fn build(&self, project: &Project) -> Result<()> {
         let mut hooks = Hooks { port: Some(9000), ..Hooks::default() };
         hooks.enable(Hook::Ready, None);
-        hooks.enable(Hook::Run, Some(30));
+        hooks.enable(Hook::Run, Some(60));
         let uri = self.client.upload(zip_folder(project.dir.path(), |_, _| true)?).await?;
         let resources = Some(vec![Resources { minimum_memory_mib: project.memory_mib }]);
         let spec = BuildSpec { hooks: Some(hooks), resources, ..self.client.build_spec(uri) };

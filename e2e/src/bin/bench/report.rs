@@ -62,7 +62,7 @@ impl Row {
 }
 
 /// By nearest rank. Of no samples it is not a number.
-fn percentile(samples: &[f64], percent: usize) -> f64 {
+pub(crate) fn percentile(samples: &[f64], percent: usize) -> f64 {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted

@@ -2,14 +2,13 @@
 
 use std::process::Command;
 
-use hearth_e2e::{is_emulated, output, seal, sh, source, until};
+use hearth_e2e::{Daemon, is_emulated, output, seal, sh, source, until};
 use hearth_protocol::token::TOKEN_HEADER;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::stranger;
-use crate::harness::daemon::Daemon;
 use crate::harness::{SMALL_GUESTS, World, denial};
 
 mod extended {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::Stdio;
 use std::time::Duration;
 
-use hearth_e2e::until;
+use hearth_e2e::{Daemon, until};
 use hearth_protocol::api::MicrovmState::Suspended;
 use hearth_protocol::host::Change;
 use hearth_protocol::inside::{CommandEvent, Exec, FaultCode, Signal, TerminalSize};
@@ -12,7 +12,6 @@ use hearth_protocol::inside::{CommandEvent, Exec, FaultCode, Signal, TerminalSiz
 use hearth_protocol::token::TOKEN_HEADER;
 
 use super::{gather, sh, stranger};
-use crate::harness::daemon::Daemon;
 use crate::harness::{PROBE, World, assert_fails, folder, launch_of};
 
 /// Returns the status, the output and the messages of `hearth`.

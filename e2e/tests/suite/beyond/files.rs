@@ -4,12 +4,11 @@ use std::fs;
 use std::io::{Cursor, Read, Write};
 use std::net::{Shutdown, TcpStream};
 
-use hearth_e2e::{is_emulated, sh, until};
+use hearth_e2e::{Daemon, is_emulated, sh, until};
 use hearth_protocol::inside::{Destination, Extent, FaultCode, FileEvent};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
-use crate::harness::daemon::Daemon;
 use crate::harness::{World, assert_fails, folder};
 
 fn to(path: &str) -> Destination {

@@ -32,10 +32,8 @@ mod extended {
 
         let before = world.json("usage one");
         let work = "import time; hog = b\"x\" * (100 << 20)\nwhile time.process_time() < 1: pass\nprint(1, flush=True); time.sleep(600)";
-        crate::harness::daemon::Daemon::spawn(
-            &mut world.typed(&format!("exec one -- python3 -c '{work}'")),
-        )
-        .prints("1");
+        hearth_e2e::Daemon::spawn(&mut world.typed(&format!("exec one -- python3 -c '{work}'")))
+            .prints("1");
         let growth = |name: &str| {
             world.json("usage one")[name].as_f64().unwrap() - before[name].as_f64().unwrap()
         };

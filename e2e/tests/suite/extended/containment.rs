@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use hearth_e2e::sh;
+use hearth_e2e::{Daemon, sh};
 
-use crate::harness::daemon::Daemon;
 use crate::harness::internet::{self, HOST, NEIGHBOUR, PRIVATE};
 use crate::harness::{APP, PROBE, SMALL_GUESTS, World, assert_fails, folder, launch_of};
 

@@ -1,11 +1,10 @@
 //! What a deploy changes and what it spares, and the examples that the whole loop does not run.
 
-use hearth_e2e::{setting, sh, until};
+use hearth_e2e::{Daemon, setting, sh, until};
 use hearth_protocol::ImageVersion;
 use hearth_protocol::api::MicrovmState;
 use serde_json::json;
 
-use crate::harness::daemon::Daemon;
 use crate::harness::internet::{self, PORT, PRIVATE};
 use crate::harness::project::Project;
 use crate::harness::{SMALL_GUESTS, World, assert_fails, launch_of};

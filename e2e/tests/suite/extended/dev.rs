@@ -1,8 +1,7 @@
 //! `hearth dev`: what it serves, what it refuses, and what it leaves.
 
-use hearth_e2e::{seal, setting, sh, until};
+use hearth_e2e::{Daemon, seal, setting, sh, until};
 
-use crate::harness::daemon::Daemon;
 use crate::harness::project::{Project, ask_dev, dev};
 use crate::harness::{World, assert_fails, folder};
 

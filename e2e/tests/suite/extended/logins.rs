@@ -5,11 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use hearth_e2e::output;
+use hearth_e2e::{Daemon, output};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::daemon::Daemon;
 use crate::harness::internet::{self, PRIVATE};
 use crate::harness::registry::{self, BUSY, Registry};
 use crate::harness::{APP, SMALL_GUESTS, World, assert_fails, fixture, folder};

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use crate::harness::daemon::Daemon;
+use hearth_e2e::Daemon;
+
 use crate::harness::{APP, SMALL_GUESTS, World, fixture, folder, internet, launch_of};
 
 /// Builds and launches `files`, and returns the app's answer.

@@ -1,11 +1,11 @@
 //! A mock of all that lies beyond the host, in a second sealed network.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
-use hearth_e2e::{seal, sh};
+use hearth_e2e::{answer_all_names, seal, sh};
 
 pub(crate) const PORT: u16 = 8000;
 pub(crate) const PUBLIC: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 7);
@@ -39,12 +39,20 @@ pub(crate) fn connect() -> Outside {
     let outside = outside.join().unwrap();
     sh(&format!(
         "ip address add {HOST}/24 dev wan; ip link set wan up; ip route add default via {NEIGHBOUR}
-        ip address add 2001:db8::1/64 dev wan nodad
-        file=$(mktemp); echo nameserver 127.0.0.53 >$file; mount --bind $file /etc/resolv.conf; rm $file"
+        ip address add 2001:db8::1/64 dev wan nodad"
     ))
     .unwrap();
     accept_all();
-    answer_all_names(Arc::clone(&outside.1));
+    let heard = Arc::clone(&outside.1);
+    answer_all_names(move |query| {
+        heard.lock().unwrap().extend(query);
+        match String::from_utf8_lossy(query) {
+            text if text.contains("inward") => PRIVATE[0].parse().unwrap(),
+            text if text.contains("other") => OTHER_PUBLIC,
+            _ => PUBLIC,
+        }
+    })
+    .unwrap();
     outside
 }
 
@@ -71,34 +79,4 @@ impl Outside {
 fn accept_all() {
     let listener = TcpListener::bind((Ipv6Addr::UNSPECIFIED, PORT)).unwrap();
     std::thread::spawn(move || listener.incoming().for_each(drop));
-}
-
-/// On loopback, as systemd's resolver is.
-fn answer_all_names(heard: Arc<Mutex<Vec<u8>>>) {
-    const TYPE_A: [u8; 2] = [0, 1];
-    let socket = UdpSocket::bind("127.0.0.53:53").unwrap();
-    std::thread::spawn(move || {
-        let mut query = [0; 512];
-        while let Ok((length, asker)) = socket.recv_from(&mut query) {
-            heard.lock().unwrap().extend(&query[..length]);
-            let address = match String::from_utf8_lossy(&query[..length]) {
-                text if text.contains("inward") => PRIVATE[0].parse().unwrap(),
-                text if text.contains("other") => OTHER_PUBLIC,
-                _ => PUBLIC,
-            };
-            // The question's name ends with a zero. Options after its type and class are dropped.
-            let length = 12 + query[12..length].iter().position(|&byte| byte == 0).unwrap() + 5;
-            let mut answer = query[..length].to_vec();
-            // A response with one question, from a server that recurses.
-            answer[2..12].copy_from_slice(&[0x81, 0x80, 0, 1, 0, 0, 0, 0, 0, 0]);
-            if answer[length - 4..length - 2] == TYPE_A {
-                // One record: the name asked for, type A, class IN, for 60 seconds, four bytes.
-                answer[7] = 1;
-                answer.extend(
-                    [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4].into_iter().chain(address.octets()),
-                );
-            }
-            socket.send_to(&answer, asker).unwrap();
-        }
-    });
 }

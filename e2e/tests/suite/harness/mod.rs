@@ -1,7 +1,6 @@
 //! A server with the probe app, and the few things that tests do with them.
 
 mod cap;
-pub(crate) mod daemon;
 mod footprint;
 pub(crate) mod image;
 pub(crate) mod internet;

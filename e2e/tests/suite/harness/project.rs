@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hearth_e2e::{Server, output, setting, sh, source};
+use hearth_e2e::{Daemon, Server, output, setting, sh, source};
 use tempfile::TempDir;
 
 use super::World;
-use super::daemon::Daemon;
 
 /// What a script needs to find a dev session on its usual port.
 const DEV_VARIABLES: [(&str, &str); 5] = [

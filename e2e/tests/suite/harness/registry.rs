@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hearth_e2e::{Buildah, seal, setting};
+use hearth_e2e::{Buildah, Daemon, seal, setting};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::daemon::Daemon;
 use super::{SMALL_GUESTS, World, fixture, folder};
 
 /// What `FROM busy` means.

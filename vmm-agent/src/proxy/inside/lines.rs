@@ -55,7 +55,10 @@ impl<C: Resumable<Reply: Send>> Lines<C> {
         let (client, mut lines) = mpsc::channel(QUEUED_LINES);
         let carrier =
             AbortOnDropHandle::new(tokio::spawn(timeout(expires_at.remaining(), async move {
-                if let Err(fault) = self.carry(&client).await {
+                // Likewise when the microVM has moved to another host.
+                if let Err(fault) = self.carry(&client).await
+                    && !self.visit.has_left()
+                {
                     let _ = client.send(json_line(&Failure { fault })).await;
                 }
             })));

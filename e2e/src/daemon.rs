@@ -5,19 +5,20 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use hearth_e2e::setting;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
+use crate::setting;
+
 /// Dropping it ends the server.
-pub(crate) struct Daemon {
+pub struct Daemon {
     process: Child,
     log: NamedTempFile,
     read: usize,
 }
 
 impl Daemon {
-    pub(crate) fn spawn(command: &mut Command) -> Self {
+    pub fn spawn(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let output = || log.as_file().try_clone().unwrap();
         let process = command.stdout(output()).stderr(output()).spawn().unwrap();
@@ -25,7 +26,7 @@ impl Daemon {
     }
 
     /// Returns when it listens on `port`.
-    pub(crate) fn start(command: &mut Command, port: u16) -> Self {
+    pub fn start(command: &mut Command, port: u16) -> Self {
         let mut daemon = Self::spawn(command);
         daemon.until(&format!("it listens on {port}"), |_| {
             TcpStream::connect(("127.0.0.1", port)).is_ok()
@@ -35,13 +36,13 @@ impl Daemon {
 
     /// Waits for it to print `text`, after what was waited for last.
     #[track_caller]
-    pub(crate) fn prints(&mut self, text: &str) {
+    pub fn prints(&mut self, text: &str) {
         self.until(text, |it| it.log()[it.read..].contains(text));
         self.read += self.log()[self.read..].find(text).unwrap() + text.len();
     }
 
     /// Returns all that it has printed. It must end well.
-    pub(crate) fn interrupt(mut self) -> String {
+    pub fn interrupt(mut self) -> String {
         kill_process(Pid::from_child(&self.process), Signal::INT).unwrap();
         assert!(self.process.wait().unwrap().success(), "{}", self.log());
         self.log()
@@ -63,20 +64,20 @@ impl Daemon {
     }
 
     /// Serves the files of `dir` over HTTP on port 80.
-    pub(crate) fn web(dir: &Path) -> Self {
+    pub fn web(dir: &Path) -> Self {
         let mut busybox = Command::new(setting("HEARTH_TEST_BUSYBOX").unwrap());
         Self::start(busybox.args(["httpd", "-f", "-vv", "-p", "80", "-h"]).arg(dir), 80)
     }
 
     /// moto, as AWS, on port 5000.
-    pub(crate) fn moto() -> Self {
+    pub fn moto() -> Self {
         let mut moto = Command::new(setting("HEARTH_TEST_PYTHON").unwrap());
         moto.args(["-m", "moto.server", "-H", "0.0.0.0", "-p", "5000"]);
         Self::start(moto.env("AWS_EC2_METADATA_DISABLED", "true"), 5000)
     }
 
     /// All that it has printed.
-    pub(crate) fn log(&self) -> String {
+    pub fn log(&self) -> String {
         std::fs::read_to_string(self.log.path()).unwrap()
     }
 }
