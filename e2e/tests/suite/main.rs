@@ -7,6 +7,7 @@ mod beyond;
 mod builds;
 mod clients;
 mod clones;
+mod cluster;
 mod dockerfiles;
 mod endpoint;
 mod extended;
