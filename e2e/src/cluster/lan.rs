@@ -23,6 +23,8 @@ pub(super) fn make() -> Result<()> {
     sh(&format!(
         "ip link add lan type bridge; ip address add {HUB}/24 dev lan; ip link set lan up"
     ))?;
+    // A server that had to turn this on itself would keep the bridge from passing packets.
+    sh("echo 1 >/proc/sys/net/ipv4/ip_forward")?;
     answer_all_names(|_| HUB)
 }
 
