@@ -107,6 +107,10 @@ async fn while_the_bucket_fails_state_stays_on_its_host_and_is_uploaded_later() 
     assert!(cluster.operate("host rm a").unwrap_err().to_string().contains("only a has 1 microVM"));
 
     cluster.agent("a").revive().unwrap();
+    until("it no longer does", async || {
+        cluster.api.microvm(vm.id).await.unwrap().state_reason.is_none()
+    })
+    .await;
     let vm = cluster.adopt(vm.record).await;
     assert_eq!(vm.recall().await, state);
     vm.suspend().await;
